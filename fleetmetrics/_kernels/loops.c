@@ -1,0 +1,57 @@
+/* Compiles loops.h for each instruction set, and finds those that this processor has. */
+#include "native.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+INLINE int32_t bits32(float x) { int32_t b; memcpy(&b, &x, 4); return b; }
+INLINE int64_t bits64(double x) { int64_t b; memcpy(&b, &x, 8); return b; }
+INLINE double from_bits(uint64_t b) { double x; memcpy(&x, &b, 8); return x; }
+
+/* The default grids, as docs/stat-files.md defines them. `steps` counts 256ths of an octave down from 1/4. */
+INLINE int32_t probability_bucket(int32_t steps, int inner, int upper) {
+    int32_t knee = inner ? 2048 : 4608, last = inner ? 2559 : 5631;
+    int32_t coarse = knee + ((steps - knee) >> 3);
+    int32_t depth = MIN(MIN(steps, coarse), last);
+    int32_t bucket = inner ? 5632 + depth : 5631 - depth;
+    return upper ? 16383 - bucket : bucket;
+}
+
+/* `steps` counts 64ths of an octave up from 2^-20. */
+INLINE int32_t logit_bucket(int32_t steps, int32_t linear, int negative) {
+    int32_t depth = MIN(MAX(steps, 0), 3071) + linear;
+    return negative ? 8191 - depth : 8192 + depth;
+}
+
+#define NAME(x) x##_baseline
+#define LABEL "baseline"
+#define TARGET
+#define MULADD(a, b, c) ((a) * (b) + (c))
+#include "loops.h"
+
+#if defined(__x86_64__)
+#define NAME(x) x##_avx2
+#define LABEL "avx2"
+#define TARGET __attribute__((target("avx2,fma")))
+#define MULADD __builtin_fma
+#include "loops.h"
+
+#define NAME(x) x##_avx512
+#define LABEL "avx512"
+#define TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,fma")))
+#define MULADD __builtin_fma
+#include "loops.h"
+#endif
+
+int supported_loops(const Loops *best_first[3]) {
+    int count = 0;
+#if defined(__x86_64__)
+#define HAS __builtin_cpu_supports
+    if (HAS("avx512f") && HAS("avx512dq") && HAS("avx512bw") && HAS("avx512vl"))
+        best_first[count++] = &table_avx512;
+    if (HAS("avx2") && HAS("fma")) best_first[count++] = &table_avx2;
+#endif
+    best_first[count++] = &table_baseline;
+    return count;
+}

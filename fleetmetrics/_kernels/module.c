@@ -1,0 +1,52 @@
+#include "native.h"
+
+const Loops *loops;
+
+static PyObject *instruction_sets(PyObject *module, PyObject *unused) {
+    const Loops *supported[3];
+    int count = supported_loops(supported);
+    PyObject *names = PyTuple_New(count);
+    for (int i = 0; names && i < count; i++) {
+        PyObject *name = PyUnicode_FromString(supported[i]->name);
+        if (name) PyTuple_SET_ITEM(names, i, name);
+        else Py_CLEAR(names);
+    }
+    return names;
+}
+
+static PyObject *use(PyObject *module, PyObject *name) {
+    const Loops *supported[3];
+    const char *wanted = PyUnicode_AsUTF8(name);
+    if (!wanted) return NULL;
+    for (int i = supported_loops(supported); i--;) {
+        if (strcmp(supported[i]->name, wanted) == 0) {
+            loops = supported[i];
+            Py_RETURN_NONE;
+        }
+    }
+    return PyErr_Format(PyExc_ValueError, "this processor cannot run %R", name);
+}
+
+#define FASTCALL(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
+
+static PyMethodDef methods[] = {
+    FASTCALL(count_buckets),
+    FASTCALL(count_top_k),
+    FASTCALL(sweep_pairs),
+    FASTCALL(sweep_spread),
+    FASTCALL(bucket_error),
+    FASTCALL(sort_in_place),
+    {"instruction_sets", instruction_sets, METH_NOARGS, NULL},
+    {"use", use, METH_O, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "native", .m_size = -1,
+                                        .m_methods = methods};
+
+PyMODINIT_FUNC PyInit_native(void) {
+    const Loops *supported[3];
+    supported_loops(supported);
+    loops = supported[0];
+    return PyModule_Create(&definition);
+}

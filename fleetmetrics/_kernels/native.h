@@ -1,0 +1,91 @@
+/* What the C files share. twin.py is the readable statement of what they compute. */
+#ifndef FLEETMETRICS_NATIVE_H
+#define FLEETMETRICS_NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#pragma GCC visibility push(hidden)
+
+/* Rows are handled a block at a time, so that a block's temporaries stay in the first-level cache. */
+#define BLOCK 512
+/* Below this many elements, dropping and retaking the GIL costs more than it frees. */
+#define RELEASE_GIL_FROM 16384
+
+typedef enum { F32, F64, I8, U8, I16, U16, I32, U32, I64, U64, UNSUPPORTED } Type;
+
+/* One value a row, read in place. The data may be strided and unaligned. */
+typedef struct {
+    const char *data;
+    Py_ssize_t stride;
+    Type type;
+} Column;
+
+typedef struct {
+    uint32_t thresholds; /* Paddle's T, or 0 for the default grids */
+    int from_logits;
+} Grid;
+
+typedef struct {
+    double total;
+    int64_t count, weighted;
+} WeightTally;
+
+typedef struct {
+    double abserr, sqrerr, prob, logloss;
+} ErrorSums;
+
+/* The loops that are compiled once for each instruction set. A slot is 2 * bucket + label. */
+typedef struct {
+    const char *name;
+    void (*load_labels)(Column, int n, uint32_t *labels);
+    void (*load_doubles)(Column, int n, double *values);
+    void (*load_floats)(Column, int n, float *values);
+    int (*tally_weights)(const double *weights, int n, WeightTally *);
+    int (*slots_f32)(const float *, const uint32_t *labels, int n, Grid, uint32_t *slots);
+    int (*slots_f64)(const double *, const uint32_t *labels, int n, Grid, uint32_t *slots);
+    int (*one_bucket)(const uint32_t *slots, const double *weights, int n, double by_label[2]);
+    int (*sigmoid)(const double *logits, int n, double *p, double *one_minus_p);
+    void (*error_sums)(const double *p, const double *one_minus_p, const uint32_t *labels,
+                       const double *weights, int n, ErrorSums *);
+    Py_ssize_t (*ahead_f32)(Column scores, Py_ssize_t classes, Py_ssize_t label);
+    Py_ssize_t (*ahead_f64)(Column scores, Py_ssize_t classes, Py_ssize_t label);
+} Loops;
+
+extern const Loops *loops;
+int supported_loops(const Loops *best_first[3]);
+
+/* The buffers that one call holds, released together. */
+typedef struct {
+    Py_buffer views[16];
+    int count;
+} Held;
+
+Py_buffer *hold(Held *, PyObject *array, int flags);
+double *hold_doubles(Held *, PyObject *array, int flags, Py_ssize_t *length);
+void release(Held *);
+Type type_of(const Py_buffer *);
+int hold_column(Held *, PyObject *array, Py_ssize_t rows, int may_be_scalar, Column *);
+int takes(Py_ssize_t given, Py_ssize_t wanted);
+
+static inline Column from_row(Column column, Py_ssize_t row) {
+    column.data += row * column.stride;
+    return column;
+}
+
+static inline int block_length(Py_ssize_t rows, Py_ssize_t start) {
+    return rows - start < BLOCK ? (int)(rows - start) : BLOCK;
+}
+
+PyObject *count_buckets(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *count_top_k(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *sweep_pairs(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *sweep_spread(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *bucket_error(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *sort_in_place(PyObject *, PyObject *const *, Py_ssize_t);
+
+#pragma GCC visibility pop
+#endif

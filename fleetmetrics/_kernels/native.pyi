@@ -1,0 +1,26 @@
+from collections.abc import Callable
+
+from .._types import Array
+
+def count_buckets(
+    pred: Array,
+    label: Array,
+    weight: Array | None,
+    thresholds: int,
+    from_logits: bool,
+    state: tuple[Array, ...],
+    acquire: Callable[[], object],
+    release: Callable[[], object],
+    /,
+) -> bool: ...
+def count_top_k(
+    pred: Array, label: Array, weight: Array | None, k: int, /
+) -> tuple[int, float, float] | None: ...
+def sweep_pairs(pos: Array, neg: Array, /) -> tuple[float, float, float, float]: ...
+def sweep_spread(
+    pos: Array, neg: Array, positives: float, negatives: float, auc: float, /
+) -> tuple[float, float, float]: ...
+def bucket_error(pos: Array, neg: Array, /) -> float: ...
+def sort_in_place(values: Array, carried: Array | None, /) -> None: ...
+def instruction_sets() -> tuple[str, ...]: ...
+def use(name: str, /) -> None: ...

@@ -1,0 +1,71 @@
+/* A stable radix sort, for the metrics that keep rows. */
+#include "native.h"
+
+#define DIGIT_BITS 11
+#define DIGITS (1 << DIGIT_BITS)
+
+/* Sorts by the bits, once they are mapped to unsigned keys of the same order. Gives 0 if memory is short. */
+#define RADIX_SORT(name, Key, WIDTH)                                                                       \
+    static int name(Key *values, int64_t *carried, size_t n, int is_float) {                               \
+        enum { PASSES = (WIDTH + DIGIT_BITS - 1) / DIGIT_BITS };                                           \
+        const Key sign = (Key)1 << (WIDTH - 1), magnitude = is_float ? sign - 1 : 0;                       \
+        size_t(*next)[DIGITS] = calloc(PASSES, sizeof *next);                                              \
+        Key *spare = malloc(n * sizeof(Key)), *from = values, *to = spare;                                 \
+        int64_t *spare_carried = carried ? malloc(n * 8) : NULL, *carry_from = carried, *carry_to = spare_carried; \
+        int has_room = next && spare && (!carried || spare_carried);                                       \
+        for (size_t i = 0; has_room && i < n; i++) {                                                       \
+            Key key = values[i] ^= sign | (magnitude & -(values[i] >> (WIDTH - 1)));                       \
+            for (int pass = 0; pass < PASSES; pass++) next[pass][key >> pass * DIGIT_BITS & (DIGITS - 1)]++; \
+        }                                                                                                  \
+        for (int pass = 0; has_room && pass < PASSES; pass++) {                                            \
+            int shift = pass * DIGIT_BITS;                                                                 \
+            size_t *place = next[pass], start = 0;                                                         \
+            if (place[from[0] >> shift & (DIGITS - 1)] == n) continue;                                     \
+            for (int digit = 0; digit < DIGITS; digit++) {                                                 \
+                start += place[digit];                                                                     \
+                place[digit] = start - place[digit];                                                       \
+            }                                                                                              \
+            for (size_t i = 0; i < n; i++) {                                                               \
+                size_t at = place[from[i] >> shift & (DIGITS - 1)]++;                                      \
+                to[at] = from[i];                                                                          \
+                if (carried) carry_to[at] = carry_from[i];                                                 \
+            }                                                                                              \
+            Key *filled = to;                                                                              \
+            int64_t *carry_filled = carry_to;                                                              \
+            to = from, from = filled, carry_to = carry_from, carry_from = carry_filled;                    \
+        }                                                                                                  \
+        for (size_t i = 0; has_room && i < n; i++)                                                         \
+            values[i] = from[i] ^ (sign | (magnitude & -(~from[i] >> (WIDTH - 1))));                       \
+        if (carry_from != carried) memcpy(carried, carry_from, n * 8);                                     \
+        free(next), free(spare), free(spare_carried);                                                      \
+        return has_room;                                                                                   \
+    }
+RADIX_SORT(sort32, uint32_t, 32)
+RADIX_SORT(sort64, uint64_t, 64)
+
+/* sort_in_place(values, carried) -> None */
+PyObject *sort_in_place(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    if (!takes(nargs, 2)) return NULL;
+    Held held;
+    held.count = 0;
+    int flags = PyBUF_WRITABLE | PyBUF_C_CONTIGUOUS | PyBUF_FORMAT;
+    Py_buffer *values = hold(&held, args[0], flags);
+    Py_buffer *carried = values && args[1] != Py_None ? hold(&held, args[1], flags) : NULL;
+    if (!PyErr_Occurred()) {
+        Type type = type_of(values);
+        size_t n = (size_t)(values->len / values->itemsize);
+        if ((type > F64 && type != I64) || (carried && (size_t)carried->len != 8 * n)) {
+            PyErr_SetString(PyExc_TypeError, "expected floats or int64, and 8 bytes to carry for each");
+        } else if (n) {
+            int sorted;
+            Py_BEGIN_ALLOW_THREADS
+            sorted = type == F32 ? sort32(values->buf, carried ? carried->buf : NULL, n, 1)
+                                 : sort64(values->buf, carried ? carried->buf : NULL, n, type == F64);
+            Py_END_ALLOW_THREADS
+            if (!sorted) PyErr_NoMemory();
+        }
+    }
+    release(&held);
+    if (PyErr_Occurred()) return NULL;
+    Py_RETURN_NONE;
+}
