@@ -1,0 +1,211 @@
+"""The steps that `fleet`'s collective functions share: read this rank's input, meet the others, reduce."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ._arrays import to_numbers, to_wide
+from ._errors import InputError, warn
+from ._lookup import resolve
+from ._state.counter import Counter, identity
+from ._state.part import LOCK, export, fields
+from ._state.tree import Tree, owners
+from ._sync import states, values
+from ._transport import world
+from ._transport.header import Call, describe, plain_call
+from ._transport.link import Link
+from ._types import Array, Figures
+
+T = TypeVar("T")
+X = TypeVar("X", bound=Tree)
+
+_ALREADY_GLOBAL = (
+    "comes from fleet.merged, so it holds every rank's rows already and would count them again. "
+    "Use its compute_local(), or pass the original."
+)
+
+
+def checked(link: Link, name: str, read: Callable[..., T], *arguments: Any) -> T:
+    """Read this rank's input. If that fails, the ranks that wait for this one must hear of it."""
+    try:
+        return read(*arguments)
+    except Exception as error:
+        link.refuse(name, error)
+        if isinstance(error, InputError):
+            raise
+        raise InputError(f"{name} could not read its input: {error!r}") from error
+
+
+def is_foreign(util: Any) -> bool:
+    """Whether `util` reduces by itself, as Paddle's does."""
+    return (
+        util is not None
+        and not world.is_mpi(util)
+        and not world.is_torch(util)
+        and hasattr(util, "all_reduce")
+    )
+
+
+def _find(value: Any, scope: Any, argument: str) -> Any:
+    value = resolve(value, scope, argument)
+    if isinstance(value, Counter) and value._is_global:
+        raise InputError(f"{argument} {_ALREADY_GLOBAL}")
+    return value
+
+
+def read_values(value: Any, scope: Any, rule: str) -> Array:
+    if type(value) is float:
+        return np.array(value)
+    value = _find(value, scope, "input")
+    array = to_wide(value, "input")
+    if isinstance(value, Counter) and value.reduce not in ("sum", rule):  # Untouched, it must not count.
+        array[array == identity(value.reduce, array.dtype)] = identity(rule, array.dtype)
+    return array
+
+
+def reduce_values(rule: str, value: Any, scope: Any, util: Any, name: str) -> Array:
+    if is_foreign(util):
+        array = read_values(value, scope, rule)
+        return np.array(util.all_reduce(array.flatten(), rule)).reshape(array.shape)
+    link = world.link(util)
+    with link:
+        array = checked(link, name, read_values, value, scope, rule)
+        return values.reduce(link, plain_call(name, array.shape), array, rule)
+
+
+def _read_histograms(stat_pos: Any, stat_neg: Any, scope: Any, notes: list[str]) -> Array:
+    """Give both histograms as one new float64 array of shape (2, B)."""
+    rows = []
+    for name, value in (("stat_pos", stat_pos), ("stat_neg", stat_neg)):
+        table = to_numbers(_find(value, scope, name), name)
+        if (
+            table.ndim not in (1, 2)
+            or not table.size
+            or (table.ndim == 2 and table.shape[1] == 1 < len(table))
+        ):
+            raise InputError(f"{name} has shape {table.shape}. It must be (buckets,) or (1, buckets).")
+        if table.ndim == 2 and len(table) > 1:
+            notes.append(f"{name} has shape {table.shape}, and fleet.auc reads only row 0, as Paddle does.")
+        rows.append(table[0] if table.ndim == 2 else table)
+    if len(rows[0]) != len(rows[1]):
+        raise InputError(
+            f"stat_pos has {len(rows[0])} buckets and stat_neg has {len(rows[1])}. They must be equal."
+        )
+    both = np.array(rows, np.float64)
+    # As bits, the negative, infinite and NaN values are all above the finite counts, so one pass finds them.
+    if both.view(np.uint64).max() >= 0x7FF0 << 48 and len(
+        bad := np.argwhere(~((both >= 0) & (both < np.inf)))
+    ):
+        side, bucket = bad[0]
+        raise InputError(
+            f"{('stat_pos', 'stat_neg')[side]} holds {rows[side][bucket]} in bucket {bucket}. "
+            "A count must be finite, and not negative."
+        )
+    return both
+
+
+def reduce_histograms(stat_pos: Any, stat_neg: Any, scope: Any, util: Any) -> Array:
+    notes: list[str] = []
+    if is_foreign(util):
+        both = _read_histograms(stat_pos, stat_neg, scope, notes)
+        both = np.array([np.reshape(util.all_reduce(row, "sum"), -1) for row in both], np.float64)
+    else:
+        link = world.link(util)
+        with link:
+            both = checked(link, "fleet.auc", _read_histograms, stat_pos, stat_neg, scope, notes)
+            link.meet(plain_call("fleet.auc", both.shape[1:]))
+            link.all_reduce(both.reshape(-1), "sum")
+    for note in notes:  # Only now: a filter may turn a warning into an exception on this rank alone.
+        warn(note)
+    return both
+
+
+def _read_sums(name: str, arguments: dict[str, Any], scope: Any, notes: list[str]) -> list[float]:
+    sums = []
+    for argument, value in arguments.items():
+        array = to_numbers(_find(value, scope, argument), argument)
+        if not array.size:
+            raise InputError(f"{argument} is empty. Pass this rank's sum, which is 0 if it has no rows.")
+        if array.size > 1:
+            notes.append(
+                f"{argument} has shape {array.shape}, and {name} reads only element 0, as Paddle does."
+            )
+        sums.append(float(array.flat[0]))
+        if not sums[-1] >= 0:
+            raise InputError(f"{argument} is {sums[-1]}. It must be this rank's own sum, which is 0 or more.")
+    return sums
+
+
+def reduce_ratio(name: str, arguments: dict[str, Any], scope: Any, util: Any) -> float:
+    notes: list[str] = []
+    if is_foreign(util):
+        sums = _read_sums(name, arguments, scope, notes)
+        above, below = (float(np.ravel(util.all_reduce(np.array([each]), "sum"))[0]) for each in sums)
+    else:
+        link = world.link(util)
+        with link:
+            above, below = checked(link, name, _read_sums, name, arguments, scope, notes)
+            above, below, _, _ = link.meet(plain_call(name), (above, below, 0, 0))
+    if not below:
+        notes.append(f"{name} is NaN, because {list(arguments)[1]} is 0 on every rank.")
+    for note in notes:
+        warn(note)
+    return above / below if below else float("nan")
+
+
+def require_local(x: Any, name: str) -> None:
+    if not isinstance(x, Tree):
+        cure = "Put it in a fm.Scope." if isinstance(x, (dict, Counter)) else "For a number, use fleet.sum."
+        raise InputError(f"{name} takes a metric or a scope, and was given a {type(x).__name__}. {cure}")
+    if any(field._is_global for field in fields(x)):
+        raise InputError(f"What {name} was given {_ALREADY_GLOBAL}")
+
+
+def _read_state(x: X, name: str, reset: bool) -> tuple[X, Call]:
+    require_local(x, name)
+    with LOCK:
+        return x._clone(), describe(name, {**x._describe(), "reset": reset})
+
+
+def merged(x: X, link: Link) -> X:
+    with link:
+        copy, call = checked(link, "fleet.merged", _read_state, x, "fleet.merged", False)
+        link.meet(call)
+        states.reduce_whole(copy, link)
+    return copy
+
+
+def compute(x: Tree, reset: bool, link: Link) -> Figures:
+    taken: list[Tree] = []
+
+    def read() -> tuple[Tree, Call]:
+        with LOCK:
+            copy, call = _read_state(x, "fleet.compute", bool(reset))
+            if reset:  # Now, and not after the wait: rows that other threads add meanwhile must be kept.
+                taken.append(x._clone())
+                x._clear()
+        states.collapse_windows(copy)
+        return copy, call
+
+    try:
+        with link:
+            copy, call = checked(link, "fleet.compute", read)
+            link.meet(call)
+            states.reduce_for_figures(copy, link)
+        return copy._figures("")
+    except BaseException:
+        for before in taken:
+            _put_back(x, before)
+        raise
+
+
+def _put_back(x: Tree, before: Tree) -> None:
+    with LOCK:
+        if not x._is_empty():
+            before._absorb(export(x._clone()), "")
+        x._become(before)
+        for (_, owner), (_, earlier) in zip(owners(x), owners(before), strict=True):
+            owner._origins |= earlier._origins

@@ -1,0 +1,47 @@
+"""The figures that Paddle's own counters allow. Only stat files make this metric."""
+
+from __future__ import annotations
+
+from .. import _formulas, _kernels
+from .._types import Figures
+from .base import Metric
+
+
+class PaddleCounters(Metric):
+    def __init__(self, *, num_thresholds: int | None, sums: list[str]) -> None:
+        self._options.update(num_thresholds=num_thresholds, sums=sums)
+        for name in ("stat_pos", "stat_neg") if num_thresholds else ():
+            self._counter(name, (num_thresholds or 0) + 1, "float64", "sum")
+        for name in sums:
+            self._counter(name, (), "float64", "sum")
+
+    def calculate(self) -> Figures:
+        sums = {name: float(self.counter(name)) for name in self._options["sums"]}
+        figures: Figures = {}
+        rows = total = sums.get("total")
+        clicks = sums.get("pos")
+        if self._options["num_thresholds"]:
+            pos, neg = self.stat_pos.value, self.stat_neg.value
+            figures.update(_formulas.auc_figures(pos, neg, weighted=bool((pos % 1).any() or (neg % 1).any())))
+            figures["bucket_error"] = _kernels.active.bucket_error(pos, neg)
+            # Paddle's buckets may cover other rows than its sums do, so they never stand in for `total`.
+            in_buckets = float(pos.sum() + neg.sum())
+            figures["actual_ctr"] = _formulas.ratio(float(pos.sum()), in_buckets)
+            rows = in_buckets if total is None else total
+        shares = {
+            "abserr": "mae",
+            "sqrerr": "mse",
+            "pos": "actual_ctr",
+            "prob": "predicted_ctr",
+            "q": "mean_q",
+        }
+        for name, figure in {**shares, "correct": "acc"}.items():
+            if name in sums and total is not None:
+                figures[figure] = _formulas.ratio(sums[name], total)
+        if "mse" in figures:
+            figures["rmse"] = figures["mse"] ** 0.5
+        if clicks is not None and "prob" in sums:
+            figures["copc"] = _formulas.ratio(clicks, sums["prob"])
+        if rows is not None:
+            figures["count"] = int(rows) if rows.is_integer() else rows
+        return figures

@@ -1,0 +1,45 @@
+"""Sorting and grouping of columns, with no Python loop over rows or groups."""
+
+from collections import defaultdict
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from .. import _kernels
+from .._types import Array
+
+#: Below this, the radix sort's tables cost more than they save.
+_RADIX_FROM = 2048
+
+
+def sort_in_place(values: Array, carried: Array | None = None) -> None:
+    (_kernels.active if len(values) >= _RADIX_FROM else _kernels.twin).sort_in_place(values, carried)
+
+
+def refine(order: Array, values: Array) -> Array:
+    """Sort the row numbers in `order` stably by their values, in place. Gives the values in that order."""
+    in_order: Array = values[order]
+    sort_in_place(in_order, order)
+    return in_order
+
+
+def changes(in_order: Array) -> Array:
+    """Mark each element that differs from the one before it."""
+    marks = np.ones(len(in_order), bool)
+    np.not_equal(in_order[1:], in_order[:-1], out=marks[1:])
+    return marks
+
+
+def encode(objects: Array) -> tuple[Array, list[Any]]:
+    """Give a code for each element, and the distinct elements that the codes stand for."""
+    codes: dict[Any, int] = defaultdict(count().__next__)
+    return np.fromiter(map(codes.__getitem__, objects), np.int64, len(objects)), list(codes)
+
+
+def group_keys(keys: Array) -> tuple[Array, Array, list[Any]]:
+    """Give an order that brings equal keys together, where each run of them starts, and each run's key."""
+    order = np.arange(len(keys))
+    in_order = refine(order, encode(keys)[0] if keys.dtype == object else keys.view(np.int64))
+    starts = np.flatnonzero(changes(in_order))
+    return order, starts, keys[order[starts]].tolist()

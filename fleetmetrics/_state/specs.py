@@ -1,0 +1,39 @@
+"""Says how descriptions differ, whether they are of two states, of files, or of the ranks' calls."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .._errors import listed
+from .._types import Spec
+
+_ABSENT = "nothing"
+_MOST_LINES = 6
+
+
+def _brief(value: Any) -> str:
+    return str(value.get("name", value.get("kind"))) if isinstance(value, dict) else repr(value)
+
+
+def _differences(values: Mapping[str, Any], path: str) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yield each place where the holders' values differ, with what each holds there."""
+    specs = list(values.values())
+    if all(spec == specs[0] for spec in specs):
+        return
+    if all(isinstance(spec, dict) for spec in specs):
+        if len({spec.get("kind") for spec in specs if isinstance(spec.get("kind"), str)}) <= 1:
+            for key in sorted({key for spec in specs for key in spec}):
+                inner = {holder: spec.get(key, ...) for holder, spec in values.items()}
+                is_container = key in ("parts", "options", "metric") and isinstance(specs[0].get(key), dict)
+                yield from _differences(inner, path if is_container else f"{path}/{key}".lstrip("/"))
+            return
+    yield path or "kind", {holder: _ABSENT if v is ... else _brief(v) for holder, v in values.items()}
+
+
+def differences(specs: Mapping[str, Spec]) -> str:
+    """Give a line for each difference among the named specs."""
+    lines = [
+        f"\n  {path}: " + listed((f"{text} in {holder}" for holder, text in held.items()), 6)
+        for path, held in _differences(specs, "")
+    ]
+    more = f"\n  and {len(lines) - _MOST_LINES} more differences" if len(lines) > _MOST_LINES else ""
+    return "".join(lines[:_MOST_LINES]) + more

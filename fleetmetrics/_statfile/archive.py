@@ -1,0 +1,142 @@
+"""Reads and writes .npz files: atomically, with no pickle, and believing no size that a file claims."""
+
+from __future__ import annotations
+
+import errno
+import io
+import math
+import os
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from .._errors import StatFileError
+from .._types import Array, Arrays
+
+#: A file may expand to its own size and this much more.
+EXPANSION_BYTES = 2 * 2**30
+_NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
+
+
+@lru_cache(maxsize=1024)
+def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """Parsing is most of the cost of a small array, and the files of one job repeat the same few headers."""
+    stream, npy = io.BytesIO(header), np.lib.format
+    read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    return read(stream)
+
+
+class Archive:
+    def __init__(self, path: Path, members: zipfile.ZipFile, size: int) -> None:
+        self.path, self._zip = path, members
+        self._members = {info.filename.removesuffix(".npy"): info for info in members.infolist()}
+        self.limit = size + EXPANSION_BYTES
+        self.require_within_limit(sum(info.file_size for info in members.infolist()))
+        for info in members.infolist():
+            if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise ValueError(f"{info.filename!r} is compressed in a way that numpy does not write")
+            if info.compress_type == zipfile.ZIP_STORED and info.file_size > size:
+                raise ValueError(f"{info.filename!r} claims {info.file_size:,} bytes, in a file of {size:,}")
+
+    def require_within_limit(self, claimed: int) -> None:
+        if claimed > self.limit:
+            raise StatFileError(
+                f"{self.path} claims {claimed:,} bytes of state, past the limit of its own size plus "
+                f"{EXPANSION_BYTES // 2**30} GiB. It is corrupt, or no stat file."
+            )
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._members)
+
+    def check_name(self, name: str) -> None:
+        """Opening a member compares the two copies of its name that a zip file keeps."""
+        self._zip.open(self._members[name]).close()
+
+    def array(self, name: str) -> Array:
+        info = self._members[name]
+        with self._zip.open(info) as member:
+            data = member.read(info.file_size)  # Reading to the end checks the CRC.
+        width = 2 if data[6] == 1 else 4
+        start = 8 + width + int.from_bytes(data[8 : 8 + width], "little")
+        shape, is_fortran, dtype = _parse_header(data[: min(start, 10_000)])
+        if dtype.kind not in "biufS":
+            raise ValueError(f"{name!r} has dtype {dtype}, and only numbers are read")
+        if math.prod(shape) * dtype.itemsize != len(data) - start:
+            raise ValueError(f"{name!r} claims the shape {shape}, and holds {len(data) - start:,} bytes")
+        array = np.ndarray(shape, dtype, data, start, order="F" if is_fortran else "C")
+        return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Archive]:
+    """Whatever goes wrong while the file is open is reported as that file's fault."""
+    try:
+        with open(path, "rb") as stream:
+            size = os.fstat(stream.fileno()).st_size
+            if not size:
+                raise StatFileError(f"{path} is empty. Its writer probably died: dump that rank again.")
+            with zipfile.ZipFile(stream) as members:
+                yield Archive(path, members, size)
+    except StatFileError:
+        raise
+    except (FileNotFoundError, PermissionError) as error:
+        raise StatFileError(f"{path} cannot be read: {error.strerror}.") from error
+    except Exception as error:
+        raise StatFileError(
+            f"{path} is truncated, corrupt or no stat file ({type(error).__name__}: {error}). Copy it again, "
+            "or move it away and aggregate the rest as a partial dump."
+        ) from error
+
+
+def save(path: Path, arrays: Arrays, overwrite: bool) -> None:
+    write_atomically(path, lambda stream: np.savez(stream, **arrays), overwrite)  # type: ignore[arg-type]
+
+
+def write_atomically(path: Path, write: Callable[[IO[bytes]], object], overwrite: bool) -> None:
+    """After a kill, a full disk or a power cut, `path` is the old file or the new one, whole."""
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    try:
+        new_directories = [folder for folder in path.parents if not folder.exists()]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(draft, "xb") as stream:
+            write(stream)
+            stream.flush()
+            os.fsync(stream.fileno())
+        if not _publish(draft, path, overwrite):
+            raise StatFileError(f"{path} exists already. Write to a new place, or ask to overwrite it.")
+        for entry in (path, *new_directories):
+            _sync_directory(entry.parent)
+    except OSError as error:
+        raise StatFileError(f"{path} could not be written: {error}.") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _publish(draft: Path, path: Path, overwrite: bool) -> bool:
+    if not overwrite:
+        try:
+            os.link(draft, path)  # Unlike a check and a rename, this cannot race with another writer.
+            return True
+        except OSError as error:
+            if error.errno != errno.EEXIST and error.errno not in _NO_HARD_LINKS:
+                raise
+        if os.path.lexists(path):
+            return False
+    os.replace(draft, path)
+    return True
+
+
+def _sync_directory(directory: Path) -> None:
+    with suppress(OSError):  # Some network file systems cannot, and the file itself is safe by now.
+        handle = os.open(directory, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)

@@ -1,0 +1,1 @@
+"""How ranks reach each other. Only `mpi*.py` import mpi4py, only `torch.py` imports torch, and both late."""

@@ -1,0 +1,52 @@
+"""What the layers above may ask of a set of ranks."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from types import TracebackType
+from typing import TYPE_CHECKING
+
+from .._types import Array, Arrays
+
+if TYPE_CHECKING:
+    from .header import Call
+
+Numbers = tuple[float, float, float, float]
+NO_NUMBERS: Numbers = (0.0, 0.0, 0.0, 0.0)
+
+
+class Link(ABC):
+    """A call is `with link:`, then `meet` or `refuse`, then any collectives."""
+
+    rank: int
+    size: int
+    #: Why this link cannot be used. It is for good: a late payload could meet another call's header.
+    failure: str | None = None
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        return None
+
+    @abstractmethod
+    def meet(self, call: Call, numbers: Numbers = NO_NUMBERS) -> Numbers:
+        """Wait for every rank, and check that all make this call. Gives the sums of their numbers."""
+
+    @abstractmethod
+    def refuse(self, call: str, error: Exception) -> None:
+        """Meet the other ranks only to say that this one cannot make the call."""
+
+    @abstractmethod
+    def all_reduce(self, values: Array, rule: str) -> None:
+        """Reduce a flat array in place: "sum" for float64 or int64, and "max" for int64."""
+
+    @abstractmethod
+    def all_gather(self, parcel: Arrays) -> list[Arrays]:
+        """Give every rank's parcel."""
+
+    @abstractmethod
+    def all_to_all(self, parcels: list[Arrays]) -> list[Arrays]:
+        """Send each rank its parcel, and give the one that each sent here."""

@@ -1,0 +1,161 @@
+"""The link over MPI: two private duplicates of a communicator, one for payloads and one for notes."""
+
+from __future__ import annotations
+
+import json
+import time
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from .._errors import listed, name_ranks
+from .._types import Array
+from .header import HEADER
+from .link import NO_NUMBERS
+from .patience import PATIENCE
+from .peers import PIECE_BYTES, ROLL_CALL_SECONDS, Done, Peers
+
+_RULES = {"sum": MPI.SUM, "max": MPI.MAX}
+_TYPES = {"f": MPI.DOUBLE, "i": MPI.INT64_T}
+
+
+class MpiLink(Peers):
+    def __init__(self, rank: int, size: int) -> None:
+        super().__init__(rank, size)
+        self._payloads: MPI.Comm = MPI.COMM_NULL
+        self._notes: MPI.Comm = MPI.COMM_NULL
+        self._sending: list[MPI.Request] = []
+        self._present: set[int] = set()
+        self._asked: set[tuple[int, int]] = set()
+        self._gone: dict[int, str] = {}
+        #: How this rank left, once it has.
+        self._parting: str | None = None
+        self._goodbye: MPI.Request | None = None
+
+    def connect(self, comm: MPI.Comm) -> None:
+        self._payloads = self._duplicate(comm)
+        self._notes = self._duplicate(self._payloads)
+
+    def _duplicate(self, comm: MPI.Comm) -> MPI.Comm:
+        duplicate, request = comm.Idup()
+        self.wait(request.Test, duplicate)
+        return duplicate
+
+    def _start_reduce(self, values: Array, rule: str) -> Done:
+        return self._payloads.Iallreduce(MPI.IN_PLACE, (values, _TYPES[values.dtype.kind]), _RULES[rule]).Test
+
+    def _start_gather(self, block: Array, blocks: Array) -> Done:
+        return self._payloads.Iallgather(block, blocks).Test
+
+    def _start_transpose(self, sent: Array, received: Array) -> Done:
+        return self._payloads.Ialltoall(sent, received).Test
+
+    def _exchange(self, buffers: list[Array], sizes: list[int]) -> list[Array]:
+        received = [np.empty(size, np.uint8) for size in sizes]
+        peers = [(self.rank + offset) % self.size for offset in range(self.size)]  # Not all to rank 0 first.
+        requests = [
+            start(arrays[peer][offset : offset + PIECE_BYTES], peer, 0)
+            for start, arrays in ((self._payloads.Irecv, received), (self._payloads.Isend, buffers))
+            for peer in peers
+            for offset in range(0, len(arrays[peer]), PIECE_BYTES)
+        ]
+        nbytes = sum(sizes) + sum(map(len, buffers))
+        self.wait(lambda: MPI.Request.Testall(requests), (buffers, received), nbytes)
+        return received
+
+    def _send(self, note: list[Any], ranks: list[int] | None = None) -> None:
+        if not self._notes:
+            return
+        text = json.dumps(note).encode()
+        self._sending = [request for request in self._sending if not request.Test()]
+        others = (rank for rank in ranks or range(self.size) if rank != self.rank)
+        self._sending += [self._notes.Isend(text, rank) for rank in others]
+
+    def _listen(self) -> None:
+        status = MPI.Status()
+        # One probe may only fetch a note, which the next then finds.
+        while self._notes and (
+            message := self._notes.Improbe(status=status) or self._notes.Improbe(status=status)
+        ):
+            text = bytearray(status.Get_count())
+            message.Recv(text)
+            self._hear(status.source, *json.loads(text))
+
+    def _hear(self, sender: int, kind: str, *words: Any) -> None:
+        if kind == "who" and self._parting is not None:
+            if words[0] > self.step and self.failure is None:  # It waits in a call that we will never make.
+                self._say_gone()
+        elif kind == "who":
+            if words[0] == self.step:
+                self._asked.add((self.step, words[1]))
+            self._send(["here", words[0]], [sender])
+        elif kind == "here" and words[0] == self.step:
+            self._present.add(sender)
+        elif kind == "gone":
+            self._gone[sender] = words[0]
+            self.failure = self.failure or f"rank {sender} {words[0]}"
+        elif kind == "failed":
+            self.failure, self.timed_out = self.failure or words[0], self.timed_out or words[1]
+
+    def _absent(self, occasion: int, done: Done) -> list[int] | None:
+        if not self._notes:
+            if occasion < 0:
+                self.fail(f"some rank did not come to its first call within {PATIENCE.timeout:g} s", True)
+            return None
+        self._asked = {asked for asked in self._asked if asked[0] == self.step}
+        if (self.step, occasion) in self._asked and occasion != -2:
+            return None
+        self._present = {self.rank}
+        self._send(["who", self.step, occasion])
+        self._listen_until(done, ROLL_CALL_SECONDS + 0.001 * self.size)
+        return [rank for rank in range(self.size) if rank not in self._present]
+
+    def _listen_until(self, done: Done, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not done() and time.monotonic() < deadline:
+            self._listen()
+            time.sleep(0.002)
+
+    def _announce(self) -> None:
+        self._send(["failed", self.failure, self.timed_out])
+
+    def _describe_leavers(self, count: int, rank_sum: int) -> str:
+        self._listen_until(lambda: len(self._gone) >= count, 1.0)
+        if len(self._gone) < count:
+            return super()._describe_leavers(count, rank_sum)
+        ways = dict.fromkeys(self._gone.values())
+        return listed(f"{name_ranks(r for r, how in self._gone.items() if how == way)} {way}" for way in ways)
+
+    def _say_gone(self) -> None:
+        self.failure = f"rank {self.rank} {self._parting}"
+        self._send(["gone", self._parting])
+
+    def leave(self, how: str, at_once: bool = False) -> None:
+        """Post a last header, which meets either the others' last one or a call that can never finish."""
+        if self.failure is None and at_once:
+            self._parting = how
+            self._say_gone()
+        elif self.failure is None and self._parting is None:
+            self._parting = how
+            HEADER.pack_into(self._header, 0, 0, 0, 0, 1, self.rank, *NO_NUMBERS)
+            self._goodbye = self._payloads.Iallreduce(MPI.IN_PLACE, self._header)
+
+    def has_left(self) -> bool:
+        self._listen()
+        if self.failure is None and self._goodbye is not None and self._goodbye.Test():
+            if HEADER.unpack_from(self._header)[3] == self.size:
+                return True
+            self._say_gone()
+        return self.failure is not None
+
+    def free(self) -> None:
+        """Only after a clean goodbye: otherwise operations may still be pending."""
+        MPI.Request.Waitall(self._sending)
+        self._payloads.Free()
+        self._notes.Free()
+        self.failure = "this rank has left"
+
+    def start_last_barrier(self) -> Done:
+        """After a failure, learn whether every rank reaches its exit."""
+        return self._notes.Ibarrier().Test if self._notes else lambda: False

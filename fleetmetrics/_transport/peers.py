@@ -1,0 +1,209 @@
+"""A link to other processes: agreement before every payload, and a time-out on every wait."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+import threading
+import time
+from abc import abstractmethod
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+
+from .._errors import FleetMetricsError, RankError, name_ranks, warn
+from .._types import Array, Arrays
+from . import wire
+from .header import HEADER, Call, plain_call, verdict
+from .link import NO_NUMBERS, Link, Numbers
+from .patience import PATIENCE
+
+#: Says whether an operation has finished, and lets it progress.
+Done = Callable[[], bool]
+
+#: MPI counts in 32-bit integers, so larger payloads go in pieces.
+PIECE_BYTES = 2**30
+ROLL_CALL_SECONDS = 0.5
+_BUSY_SECONDS, _BUSY_SECONDS_A_BYTE = 0.002, 2e-8
+
+#: A library may still write to the buffers of an operation that was given up, so they are never freed.
+_ABANDONED: list[object] = []
+
+
+class Peers(Link):
+    def __init__(self, rank: int, size: int) -> None:
+        self.rank, self.size = rank, size
+        self.lock = threading.Lock()
+        self.timed_out = False
+        #: Operations started, which is the same on all ranks that have come equally far.
+        self.step = 0
+        self._call = "fleet.init"
+        self._last_call = 0.0
+        self._header = np.zeros(HEADER.size // 8)
+
+    @abstractmethod
+    def _start_reduce(self, values: Array, rule: str) -> Done: ...
+
+    @abstractmethod
+    def _start_gather(self, block: Array, blocks: Array) -> Done: ...
+
+    @abstractmethod
+    def _start_transpose(self, sent: Array, received: Array) -> Done:
+        """Send element r to rank r."""
+
+    @abstractmethod
+    def _exchange(self, buffers: list[Array], sizes: list[int]) -> list[Array]:
+        """Send buffer r to rank r, and give what each sends, which has the given size."""
+
+    @abstractmethod
+    def _listen(self) -> None:
+        """Let the others know that this rank waits, and set `failure` if one has announced it."""
+
+    @abstractmethod
+    def _absent(self, occasion: int, done: Done) -> list[int] | None:
+        """Give the ranks that are not waiting, or None if another rank is already finding that out."""
+
+    @abstractmethod
+    def _announce(self) -> None:
+        """Tell every rank of `failure`."""
+
+    def _describe_leavers(self, count: int, rank_sum: int) -> str:
+        who = f"rank {rank_sum}" if count == 1 else f"{count} ranks"
+        return f"{who} left without making this call"
+
+    def fail(self, failure: str, timed_out: bool = False) -> None:
+        if self.failure is None:
+            self.failure, self.timed_out = failure, timed_out
+            self._announce()
+
+    def __enter__(self) -> None:
+        self.lock.acquire()
+        now = time.monotonic()
+        if self.failure is None and now - self._last_call > 0.05:  # The others may have given up on us.
+            self._listen()
+        self._last_call = now
+        if self.failure is not None:
+            self.lock.release()
+            raise RankError(f"The ranks can no longer communicate: {self.failure}. Restart the job.")
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        try:
+            # The package's own errors are raised on all ranks at one point. Any other leaves them out of step.
+            if error is not None and not isinstance(error, FleetMetricsError):
+                self.fail(f"rank {self.rank} raised {error!r} inside {self._call}")
+        finally:
+            self.lock.release()
+
+    def meet(self, call: Call, numbers: Numbers = NO_NUMBERS) -> Numbers:
+        sums = self._sum_headers(call, 0, numbers)
+        if sums[2] or sums[0] != call.digest[0] * self.size or sums[1] != call.digest[1] * self.size:
+            raise verdict(self._compare({"name": call.name, "spec": call.spec}))
+        return sums[5:]
+
+    def refuse(self, call: str, error: Exception) -> None:
+        self._sum_headers(plain_call(call), 1, NO_NUMBERS)
+        self._compare({"name": call, "error": str(error)[:1000]})
+
+    def _sum_headers(self, call: Call, refuses: int, numbers: Numbers) -> Any:
+        header, self._call = self._header, call.name
+        HEADER.pack_into(header, 0, *call.digest, refuses, 0, 0, *numbers)
+        self.wait(self._start_reduce(header, "sum"), header)
+        sums = HEADER.unpack_from(header)
+        if sums[3]:
+            self.failure = self._describe_leavers(int(sums[3]), int(sums[4]))
+            raise self._error()
+        return sums
+
+    def _compare(self, report: dict[str, Any]) -> list[dict[str, Any]]:
+        return [wire.to_json(parcel) for parcel in self.all_gather(wire.from_json(report))]
+
+    def all_reduce(self, values: Array, rule: str) -> None:
+        for start in range(0, len(values), PIECE_BYTES // 8):
+            piece = values[start : start + PIECE_BYTES // 8]
+            self.wait(self._start_reduce(piece, rule), piece, piece.nbytes)
+
+    def all_gather(self, parcel: Arrays) -> list[Arrays]:
+        buffer = wire.pack(parcel)
+        sizes = self._gather(np.array([len(buffer)], np.int64))[:, 0].tolist()
+        if max(sizes) * self.size > PIECE_BYTES:
+            return [wire.unpack(each) for each in self._exchange([buffer] * self.size, sizes)]
+        blocks = self._gather(np.pad(buffer, (0, max(*sizes, 8) - len(buffer))))
+        return [wire.unpack(block[:size]) for block, size in zip(blocks, sizes, strict=True)]
+
+    def _gather(self, block: Array) -> Array:
+        blocks = np.empty((self.size, len(block)), block.dtype)
+        self.wait(self._start_gather(block, blocks), (block, blocks), blocks.nbytes)
+        return blocks
+
+    def all_to_all(self, parcels: list[Arrays]) -> list[Arrays]:
+        buffers = [wire.pack({} if rank == self.rank else parcel) for rank, parcel in enumerate(parcels)]
+        sent, sizes = np.array([len(buffer) for buffer in buffers], np.int64), np.empty(self.size, np.int64)
+        self.wait(self._start_transpose(sent, sizes), (sent, sizes))
+        received = [wire.unpack(buffer) for buffer in self._exchange(buffers, sizes.tolist())]
+        received[self.rank] = parcels[self.rank]
+        return received
+
+    def wait(self, done: Done, buffers: object, nbytes: int = 0) -> None:
+        self.step += 1
+        try:
+            for _ in range(16):
+                if done():
+                    return
+            self._wait_long(done, _BUSY_SECONDS + nbytes * _BUSY_SECONDS_A_BYTE)
+        except BaseException as error:
+            _ABANDONED.append((done, buffers))
+            self.fail(f"rank {self.rank} raised {error!r} while it waited in {self._call}")
+            raise
+
+    def _wait_long(self, done: Done, busy: float) -> None:
+        start = time.monotonic()
+        while time.monotonic() - start < busy:
+            if done():
+                return
+            os.sched_yield()  # With more ranks than cores, the one that we wait for needs this core.
+        # The first rank to wake asks who is absent. Staggering keeps that to one rank.
+        start += 0.005 * self.rank
+        warn_at, give_up_at, occasion = PATIENCE.warn_after, PATIENCE.timeout, 0
+        while not done():
+            self._listen()
+            if self.failure is not None:
+                raise self._error()
+            waited = time.monotonic() - start
+            if waited >= give_up_at:
+                if not self._give_up(self._absent(-1 if give_up_at == PATIENCE.timeout else -2, done), done):
+                    give_up_at = waited + 4 * ROLL_CALL_SECONDS
+            elif waited >= warn_at:
+                occasion, warn_at = occasion + 1, 2 * warn_at
+                if (absent := self._absent(occasion, done)) and not done():
+                    self._warn(absent, waited)
+            else:
+                time.sleep(min(max(waited / 50, 1e-4), 0.004))
+
+    def _give_up(self, absent: list[int] | None, done: Done) -> bool:
+        if absent is None or done():
+            return False
+        who = f"{name_ranks(absent)} did not come to" if absent else "the ranks did not finish"
+        self.fail(f"{who} {self._call} within the time-out of {PATIENCE.timeout:g} s", timed_out=True)
+        return True
+
+    def _warn(self, absent: list[int], waited: float) -> None:
+        limit = "" if math.isinf(PATIENCE.timeout) else f" It gives up at {PATIENCE.timeout:g} s."
+        try:
+            warn(
+                f"{self._call} on rank {self.rank} has waited {waited:.0f} s for {name_ranks(absent)}.{limit}"
+            )
+        except RuntimeWarning as warning:  # A filter that makes warnings errors must not end a slow job.
+            print(warning, file=sys.stderr)
+
+    def _error(self) -> RankError:
+        cure = (
+            "Look at what is holding that up, or raise the limit with fleet.init(timeout=...)."
+            if self.timed_out
+            else "Look at that rank's output. Every rank must make the same fleet calls."
+        )
+        return RankError(f"{self._call} failed on rank {self.rank}: {self.failure}. {cure}")

@@ -1,0 +1,176 @@
+"""Global figures. This is the only module that knows that there are other ranks.
+
+Every rank makes the collective calls in the same order, and gets the same answer.
+"""
+
+from __future__ import annotations
+
+import math as _math
+import numbers as _numbers
+import typing as _typing
+
+from . import _calls, _errors, _formulas, _util
+from ._transport import patience as _patience
+from ._transport import world as _world
+
+if _typing.TYPE_CHECKING:
+    from os import PathLike
+    from pathlib import Path
+    from typing import Any
+
+    from ._calls import X
+    from ._metrics.base import Metric
+    from ._scope import Scope
+    from ._types import Array, Figures
+
+__all__ = [
+    "acc",
+    "auc",
+    "barrier_worker",
+    "compute",
+    "dump",
+    "init",
+    "is_first_worker",
+    "mae",
+    "max",
+    "merged",
+    "min",
+    "mse",
+    "restore",
+    "rmse",
+    "sum",
+    "util",
+    "worker_index",
+    "worker_num",
+]
+
+util = _util.Util()
+
+
+def _comm_or_util(given: Any) -> Any:
+    return None if given is util else given
+
+
+def init(comm: Any = None, *, timeout: float = 1800.0, warn_after: float = 60.0) -> None:
+    """Join the other ranks. It is optional, since the first collective call does it.
+
+    A rank that waits warns after `warn_after` seconds, and raises RankError after `timeout`. Calling this
+    again sets both anew.
+    """
+    for name, seconds in (("timeout", timeout), ("warn_after", warn_after)):
+        if not isinstance(seconds, _numbers.Real) or not seconds > 0:
+            raise _errors.InputError(f"{name} is {seconds!r}. It must be a positive number of seconds.")
+    _world.require_same_comm(comm)
+    _patience.PATIENCE.timeout, _patience.PATIENCE.warn_after = float(timeout), float(warn_after)
+    _world.init(comm)
+
+
+def worker_index() -> int:
+    """This rank's number, from 0. It is local, so one rank may call it alone."""
+    return _world.place()[0]
+
+
+def worker_num() -> int:
+    """The number of ranks. It is local."""
+    return _world.place()[1]
+
+
+def is_first_worker() -> bool:
+    """Whether this is rank 0. It is local."""
+    return worker_index() == 0
+
+
+def barrier_worker() -> None:
+    """Wait for every rank."""
+    util.barrier()
+
+
+def sum(input: Any, scope: Any = None, util: Any = None) -> Array:
+    """The sum over the ranks, element by element: int64 for integers and bools, and otherwise float64."""
+    return _calls.reduce_values("sum", input, scope, _comm_or_util(util), "fleet.sum")
+
+
+def max(input: Any, scope: Any = None, util: Any = None) -> Array:
+    """The greatest over the ranks, element by element. A NaN on any rank gives NaN."""
+    return _calls.reduce_values("max", input, scope, _comm_or_util(util), "fleet.max")
+
+
+def min(input: Any, scope: Any = None, util: Any = None) -> Array:
+    """The least over the ranks, element by element. A NaN on any rank gives NaN."""
+    return _calls.reduce_values("min", input, scope, _comm_or_util(util), "fleet.min")
+
+
+def auc(stat_pos: Any, stat_neg: Any, scope: Any = None, util: Any = None) -> float:
+    """The global AUC, from this rank's bucket counts of each class, lowest scores first."""
+    both = _calls.reduce_histograms(stat_pos, stat_neg, scope, _comm_or_util(util))
+    area = _formulas.auc(both[0], both[1])
+    if _math.isnan(area):
+        missing = "negative" if both[0].any() else "positive"
+        _errors.warn(
+            f"No rank has a {missing} row, so the AUC is undefined. fleet.auc gives 0.5, as Paddle does."
+        )
+        return 0.5
+    return area
+
+
+def mae(abserr: Any, total_ins_num: Any, scope: Any = None, util: Any = None) -> float:
+    """The global mean absolute error, from this rank's sum of absolute errors and its number of rows."""
+    sums = {"abserr": abserr, "total_ins_num": total_ins_num}
+    return _calls.reduce_ratio("fleet.mae", sums, scope, _comm_or_util(util))
+
+
+def mse(sqrerr: Any, total_ins_num: Any, scope: Any = None, util: Any = None) -> float:
+    """The global mean squared error, from this rank's sum of squared errors and its number of rows."""
+    sums = {"sqrerr": sqrerr, "total_ins_num": total_ins_num}
+    return _calls.reduce_ratio("fleet.mse", sums, scope, _comm_or_util(util))
+
+
+def rmse(sqrerr: Any, total_ins_num: Any, scope: Any = None, util: Any = None) -> float:
+    """The square root of the global mean squared error."""
+    sums = {"sqrerr": sqrerr, "total_ins_num": total_ins_num}
+    return _math.sqrt(_calls.reduce_ratio("fleet.rmse", sums, scope, _comm_or_util(util)))
+
+
+def acc(correct: Any, total: Any, scope: Any = None, util: Any = None) -> float:
+    """The global accuracy, from this rank's number of correct rows and of all rows."""
+    return _calls.reduce_ratio("fleet.acc", {"correct": correct, "total": total}, scope, _comm_or_util(util))
+
+
+def compute(x: Metric | Scope, *, reset: bool = False, comm: Any = None) -> Figures:
+    """The global figures of a metric or a scope. `reset=True` also empties it, unless the call fails."""
+    return _calls.compute(x, reset, _world.link(comm))
+
+
+def merged(x: X, *, comm: Any = None) -> X:
+    """A global copy of a metric or a scope, for its curves and raw state."""
+    return _calls.merged(x, _world.link(comm))
+
+
+def dump(
+    x: Metric | Scope,
+    directory: str | PathLike[str],
+    *,
+    step: int | None = None,
+    overwrite: bool = False,
+    comm: Any = None,
+    rank: int | None = None,
+    world_size: int | None = None,
+) -> Path:
+    """Write this rank's state to one .npz file in `directory`, and give its path. It waits for nobody."""
+    from . import _dumps
+
+    return _dumps.dump(x, directory, step, overwrite, *_dumps.place(comm, rank, world_size))
+
+
+def restore(
+    x: Metric | Scope,
+    directory: str | PathLike[str],
+    *,
+    comm: Any = None,
+    rank: int | None = None,
+    world_size: int | None = None,
+) -> int | None:
+    """Replace the state of `x` with this rank's share of a dump of any world size, and give its step."""
+    from . import _dumps
+
+    return _dumps.restore(x, directory, *_dumps.place(comm, rank, world_size))
