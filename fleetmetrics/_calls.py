@@ -164,38 +164,43 @@ def require_local(x: Any, name: str) -> None:
         raise InputError(f"What {name} was given {_ALREADY_GLOBAL}")
 
 
-def _read_state(x: X, name: str, reset: bool) -> tuple[X, Call]:
+def _snapshot(x: X, name: str, **options: Any) -> tuple[X, Call]:
     require_local(x, name)
     with LOCK:
-        return x._clone(), describe(name, {**x._describe(), "reset": reset})
+        return x._clone(), describe(name, {**x._describe(), **options})
 
 
 def merged(x: X, link: Link) -> X:
     with link:
-        copy, call = checked(link, "fleet.merged", _read_state, x, "fleet.merged", False)
+        copy, call = checked(link, "fleet.merged", _snapshot, x, "fleet.merged")
         link.meet(call)
         states.reduce_whole(copy, link)
     return copy
 
 
-def compute(x: Tree, reset: bool, link: Link) -> Figures:
-    taken: list[Tree] = []
+def reduced(x: Tree, link: Link, taken: list[Tree] | None = None) -> Tree:
+    """Give a private copy that is global enough to give figures. With `taken`, move the rows of `x` there."""
 
     def read() -> tuple[Tree, Call]:
         with LOCK:
-            copy, call = _read_state(x, "fleet.compute", bool(reset))
-            if reset:  # Now, and not after the wait: rows that other threads add meanwhile must be kept.
+            copy, call = _snapshot(x, "fleet.compute", reset=taken is not None)
+            if taken is not None:  # Now, and not after the wait: rows that threads add meanwhile are kept.
                 taken.append(x._clone())
                 x._clear()
         states.collapse_windows(copy)
         return copy, call
 
+    with link:
+        copy, call = checked(link, "fleet.compute", read)
+        link.meet(call)
+        states.reduce_for_figures(copy, link)
+    return copy
+
+
+def compute(x: Tree, reset: bool, link: Link) -> Figures:
+    taken: list[Tree] = []
     try:
-        with link:
-            copy, call = checked(link, "fleet.compute", read)
-            link.meet(call)
-            states.reduce_for_figures(copy, link)
-        return copy._figures("")
+        return reduced(x, link, taken if reset else None)._figures("")
     except BaseException:
         for before in taken:
             _put_back(x, before)

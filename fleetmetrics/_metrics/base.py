@@ -30,7 +30,6 @@ class Metric(Tree):
     _built_in: ClassVar[bool] = False
     _final: ClassVar[bool] = False
     _options: Spec
-    _omitted: Counter | None = None
     _nan_policy = "raise"
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -109,6 +108,10 @@ class Metric(Tree):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self._options.items())})"
+
+    def _omitted_counter(self) -> Counter | None:
+        """Where this metric counts the rows that it omits, if it does."""
+        return None
 
     def _figures(self, path: str) -> Figures:
         if self._built_in:

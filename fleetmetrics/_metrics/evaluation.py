@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
+from .._state.counter import Counter
 from .._types import Figures
 from .base import Metric
 from .bucketed import CTR
@@ -29,14 +31,17 @@ class Evaluation(Metric):
     def _metrics(self) -> dict[str, Metric]:
         return {name: part for name, part in self._parts.items() if isinstance(part, Metric)}
 
+    def _omitted_counter(self) -> Counter | None:
+        return self._metrics()["ctr"]._omitted_counter()
+
     def update(self, pred: Any, label: Any, weight: Any = None, *, group: Any = None) -> None:
         for name, metric in self._metrics().items():
             metric.update(pred, label, weight, **({"group": group} if name == "grouped" else {}))
 
     def calculate(self) -> Figures:
-        figures: Figures = {}
-        for metric in self._metrics().values():
-            figures.update(metric._figures(""))
+        ctr, *others = (metric._figures("") for metric in self._metrics().values())
+        for figures in others:
+            ctr.update({name: value for name, value in figures.items() if name != "omitted"})
         if self._options["exact"]:
-            figures["auc_error_bound"] = figures["auc"] * 0
-        return figures
+            ctr["auc_error_bound"] = math.nan if math.isnan(ctr["auc"]) else 0.0
+        return ctr

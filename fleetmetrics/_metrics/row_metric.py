@@ -15,8 +15,10 @@ class RowMetric(Metric):
         self._options.update(options)
         super().__init__(nan_policy=nan_policy)
         self._count = self._declare("count", dtype="int64")
-        if nan_policy == "omit":
-            self._omitted = self._declare("omitted", dtype="int64")
+        self._omitted = self._declare("omitted", dtype="int64") if nan_policy == "omit" else None
+
+    def _omitted_counter(self) -> Counter | None:
+        return self._omitted
 
     def _declare(
         self, name: str, shape: int | tuple[int, ...] = (), dtype: str = "float64", reduce: str = "sum"

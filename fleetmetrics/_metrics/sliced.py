@@ -63,7 +63,7 @@ class Sliced(Metric):
         values = [*args, *kwargs.values()]
         columns = [_rows_of(value, name, keys.shape) for name, value in zip(names, values, strict=True)]
         # A row with no key can be omitted only by a metric that counts such rows.
-        policy = "raise" if self._overall._omitted is None else "omit"
+        policy = "raise" if self._overall._omitted_counter() is None else "omit"
         counted = _counted(columns[names.index("weight")]) if "weight" in names else None
         batch = Batch({"by": key_column(keys.reshape(-1), "by")}, counted, policy)
         order, starts, found = group_keys(batch.keys("by"))
@@ -77,8 +77,8 @@ class Sliced(Metric):
             # A built-in metric cannot refuse a share of a batch that it took whole. A user's might.
             target = self if self._overall._built_in else self._clone(empty=True)
             update(target._overall, _pick(columns, batch.row_numbers) if batch.omitted else columns)
-            if batch.omitted and target._overall._omitted is not None:
-                target._overall._omitted.update(batch.omitted)
+            if batch.omitted and (omitted := target._overall._omitted_counter()) is not None:
+                omitted.update(batch.omitted)
             target._slices.add(found)
             for key, (start, end) in zip(found, pairwise([*starts.tolist(), len(order)]), strict=True):
                 update(target._slices.members[key], _pick(in_order, slice(start, end)))

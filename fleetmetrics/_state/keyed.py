@@ -15,6 +15,19 @@ from .part import Field, P, Part, export, put, take
 Key = int | str
 
 
+class TooManyKeysError(InputError):
+    def __init__(self, keys: int, limit: int) -> None:
+        super().__init__(keys, limit)
+        self.limit = limit
+
+    def __str__(self) -> str:
+        return (
+            f"by would make {self.args[0]:,} slices, and the limit for this metric is {self.limit:,}. For the "
+            "AUC of each user, use GroupedAUC. Otherwise use coarser keys, or raise the limit with "
+            "Sliced(metric, max_keys=...)."
+        )
+
+
 class Keyed(Field, Generic[P]):
     def __init__(self, template: P, most: int) -> None:
         self.template, self.most = template, most
@@ -32,11 +45,7 @@ class Keyed(Field, Generic[P]):
                 "Pass the same kind in every update and on every rank."
             )
         if len(self.members) + len(new) > self.most:
-            raise InputError(
-                f"by would make {len(self.members) + len(new):,} slices, and the limit for this metric is "
-                f"{self.most:,}. For an AUC of each user, use GroupedAUC. Otherwise use coarser keys, or "
-                "raise the limit with Sliced(metric, max_keys=...)."
-            )
+            raise TooManyKeysError(len(self.members) + len(new), self.most)
         return new
 
     def add(self, keys: Collection[Key]) -> None:

@@ -14,18 +14,22 @@ def _brief(value: Any) -> str:
     return str(value.get("name", value.get("kind"))) if isinstance(value, dict) else repr(value)
 
 
+def _kind(spec: Spec) -> str | None:
+    """A scope may have an entry that is named "kind"."""
+    return spec["kind"] if isinstance(spec.get("kind"), str) else None
+
+
 def _differences(values: Mapping[str, Any], path: str) -> Iterator[tuple[str, dict[str, str]]]:
     """Yield each place where the holders' values differ, with what each holds there."""
     specs = list(values.values())
     if all(spec == specs[0] for spec in specs):
         return
-    if all(isinstance(spec, dict) for spec in specs):
-        if len({spec.get("kind") for spec in specs if isinstance(spec.get("kind"), str)}) <= 1:
-            for key in sorted({key for spec in specs for key in spec}):
-                inner = {holder: spec.get(key, ...) for holder, spec in values.items()}
-                is_container = key in ("parts", "options", "metric") and isinstance(specs[0].get(key), dict)
-                yield from _differences(inner, path if is_container else f"{path}/{key}".lstrip("/"))
-            return
+    if all(isinstance(spec, dict) for spec in specs) and len(set(map(_kind, specs)) - {None}) <= 1:
+        for key in sorted({key for spec in specs for key in spec}):
+            inner = {holder: spec.get(key, ...) for holder, spec in values.items()}
+            is_container = key in ("parts", "options", "metric") and _kind(specs[0])
+            yield from _differences(inner, path if is_container else f"{path}/{key}".lstrip("/"))
+        return
     yield path or "kind", {holder: _ABSENT if v is ... else _brief(v) for holder, v in values.items()}
 
 

@@ -13,6 +13,10 @@ from . import exits
 from .launch import OPEN_MPI, PMI, SRUN, TO_RUN_ALONE, Launch
 from .patience import PATIENCE
 
+CURE = (
+    "Use that library's own mpirun, or name the launcher's libmpi.so in MPI4PY_LIBMPI. If the mpich wheel "
+    "hides the site's MPI, `pip uninstall mpich`."
+)
 _MPICH_FAMILY = ("MPICH", "Intel MPI", "MVAPICH")
 
 
@@ -45,8 +49,7 @@ def _mismatch(mpi: Any, launch: Launch, symptom: str) -> LaunchError:
     cure = (
         "Start it with `srun --mpi=pmix` (Open MPI) or `srun --mpi=pmi2` (MPICH)."
         if launch.launcher == SRUN
-        else "Use that library's own mpirun, or name the launcher's libmpi.so in MPI4PY_LIBMPI. If the mpich "
-        "wheel hides the site's MPI, `pip uninstall mpich`."
+        else CURE
     )
     return LaunchError(
         f"This process was started by {launch.launcher} as rank {launch.rank} of {launch.size or 'several'}, "
@@ -65,7 +68,6 @@ def _cannot_join(vendor: str, launcher: str) -> bool:
 
 def world(launch: Launch | None) -> Any:
     """Give MPI's world, starting MPI if the job has not."""
-    started_by_job = "mpi4py.MPI" in sys.modules
     mpi = load()
     if mpi.Is_finalized():
         raise LaunchError("MPI has been finalized. Make every fleet call before MPI.Finalize().")
@@ -73,7 +75,7 @@ def world(launch: Launch | None) -> Any:
         if launch and _cannot_join(mpi.get_vendor()[0], launch.launcher):
             raise _mismatch(mpi, launch, "cannot join that launcher's ranks")
         _initialize(mpi)
-        if started_by_job and not sys.modules["mpi4py"].rc.finalize:  # Then mpi4py will not finalize it.
+        if not sys.modules["mpi4py"].rc.finalize:  # Then mpi4py will not finalize it.
             exits.farewells.insert(0, lambda crash: None if crash or mpi.Is_finalized() else mpi.Finalize())
     size = mpi.COMM_WORLD.size
     if launch and size == 1 and (launch.rank > 0 or (launch.size or 1) > 1):

@@ -1,0 +1,1 @@
+"""The command line: it parses, prints and sets the exit status."""

@@ -1,0 +1,119 @@
+"""Shows what a job started this way would run on, and what to change."""
+
+from __future__ import annotations
+
+import shutil
+import socket
+import subprocess
+import sys
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from .. import _kernels, fleet
+from .._aggregate import together
+from .._errors import LaunchError, listed, name_ranks
+from .._report.text import printable
+from .._transport import launch, mpi_start, world
+from .._version import VERSION
+
+_TIMEOUT_SECONDS = 60
+
+
+def _library() -> tuple[Any, str]:
+    try:
+        mpi = mpi_start.load()
+    except LaunchError as error:
+        return None, str(error)
+    return mpi, mpi_start.library_name(mpi)
+
+
+def _mpirun_advice(mpi: Any) -> tuple[str, str | None]:
+    """Describe the mpirun on PATH, and say what to do if it is not this library's."""
+    path = shutil.which("mpirun") or shutil.which("mpiexec")
+    if path is None:
+        return (
+            "none on PATH",
+            "No mpirun is on PATH. Activate the environment, or load the site's MPI module.",
+        )
+    try:
+        version = subprocess.run([path, "--version"], capture_output=True, text=True, timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return path, f"{path} does not run: {error}"
+    is_open_mpi = "Open MPI" in version or "OpenRTE" in version
+    if is_open_mpi == (mpi.get_vendor()[0] == "Open MPI"):
+        return path, None
+    return (
+        path,
+        f"{path} belongs to another MPI than the library, and cannot start this job. {mpi_start.CURE}",
+    )
+
+
+def _by_rank(values: list[str]) -> str:
+    holders = defaultdict(list)
+    for rank, value in enumerate(values):
+        holders[value].append(rank)
+    return (
+        values[0]
+        if len(holders) == 1
+        else listed(f"{v} ({name_ranks(ranks)})" for v, ranks in holders.items())
+    )
+
+
+def _all_reduce_is_right() -> bool:
+    rank, size = fleet.worker_index(), fleet.worker_num()
+    ramp = np.arange(100_000)
+    return bool(
+        (fleet.sum(ramp * (rank + 1)) == ramp * (size * (size + 1) // 2)).all()
+        and fleet.sum(0.5) == size / 2
+        and (fleet.max(rank), fleet.min(-rank - 0.5)) == (size - 1, 0.5 - size)
+    )
+
+
+def run() -> int:
+    started = launch.detect()
+    mpi, library = _library()
+    facts = {
+        "fleetmetrics": f"{VERSION}, Python {sys.version.split()[0]}, numpy {np.__version__}",
+        "MPI library": library if mpi else "none",
+        "launcher": started.launcher if started else "none",
+        "kernel": f"C ({_kernels.name})" if _kernels.tuned else "numpy",
+    }
+    problems, advice, speaks = [], [], started is None or started.rank == 0
+    if started is None and mpi:
+        facts["mpirun"], note = _mpirun_advice(mpi)
+        advice += [note] if note else []
+    elif started is None:
+        advice.append(f"One rank works as it is. For more: {library}")
+    try:
+        if started and started.joined_by == "torch":
+            import torch.distributed
+
+            torch.distributed.init_process_group("gloo")
+        fleet.init(timeout=_TIMEOUT_SECONDS)
+        speaks = fleet.is_first_worker()
+        own = {
+            **facts,
+            "hosts": socket.gethostname(),
+            "all-reduce": "ok" if _all_reduce_is_right() else "WRONG",
+        }
+        everyone = together(world.link(), lambda: own)
+    except LaunchError as error:
+        problems.append(str(error))
+    else:
+        facts = {name: _by_rank([each[name] for each in everyone]) for name in own}
+        facts = {**facts, "ranks": str(len(everyone)), "all-reduce": facts.pop("all-reduce")}
+        if "WRONG" in facts["all-reduce"]:
+            problems.append("The all-reduce gave wrong values. Do not trust this MPI library: try another.")
+        if len({each["fleetmetrics"].partition(",")[0] for each in everyone}) > 1:
+            problems.append("The ranks run different releases. Install one release on every node.")
+    if "numpy" in facts["kernel"]:
+        advice.append(
+            f"The C kernel is not in use. Unset {_kernels.VARIABLE}, or install again with a C compiler."
+        )
+    if speaks:
+        lines = [f"{name + ':':<14}{value}" for name, value in facts.items()]
+        lines += [f"PROBLEM: {text}" for text in problems] + [f"advice: {text}" for text in advice]
+        print("\n".join(map(printable, lines)), flush=True)
+    return int(bool(problems) and speaks)

@@ -1,0 +1,100 @@
+"""The table, JSON and CSV."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import math
+import unicodedata
+from collections.abc import Iterator
+
+from .._types import Figures
+from .summary import Summary
+
+_BAR = 20
+
+
+def printable(text: str) -> str:
+    """Control characters are shown as escapes, so that no name can steer a terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return ""
+    is_whole = isinstance(value, int) or (value.is_integer() and abs(value) < 2**53)
+    return str(int(value)) if is_whole else f"{value:.6g}"
+
+
+def as_json(figures: Figures) -> str:
+    return json.dumps({name: v if math.isfinite(v) else None for name, v in figures.items()}, indent=2) + "\n"
+
+
+def as_csv(figures: Figures) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["figure", "value"])
+    for name, value in figures.items():
+        shown = printable(name)
+        is_formula = shown.lstrip().startswith(("=", "+", "-", "@"))  # A spreadsheet would run it.
+        writer.writerow(["'" * is_formula + shown, "" if math.isnan(value) else value])
+    return text.getvalue()
+
+
+def _width(text: str) -> int:
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def _padded(cells: list[str], left: bool = False) -> list[str]:
+    cells = list(map(printable, cells))
+    width = max(map(_width, cells))
+    return [c + " " * (width - _width(c)) if left else " " * (width - _width(c)) + c for c in cells]
+
+
+def _lines(columns: list[list[str]]) -> str:
+    return "".join("  ".join(row).rstrip() + "\n" for row in zip(*columns, strict=True))
+
+
+def _matrix(title: str, rows: dict[str, Figures], names: list[str], room: int) -> Iterator[str]:
+    """Yield the table in as many pieces as the terminal's width needs."""
+    labels = _padded([title, *rows], left=True)
+    piece = [labels]
+    for name in names:
+        column = _padded([name, *(number(own.get(name)) for own in rows.values())])
+        if len(piece) > 1 and sum(_width(each[0]) + 2 for each in [*piece, column]) > room:
+            yield _lines(piece)
+            piece = [labels]
+        piece.append(column)
+    yield _lines(piece)
+
+
+def _rank_rows(summary: Summary) -> Iterator[str]:
+    ranks = [rank for rank in summary.rows_by_rank() if rank.rows is not None]
+    if ranks:
+        most = max(rank.rows or 1 for rank in ranks)
+        yield _lines(
+            [
+                _padded(["rank", *(str(rank.rank) for rank in ranks)], left=True),
+                _padded(["rows", *(number(rank.rows) for rank in ranks)]),
+                _padded(
+                    ["", *("#" * math.ceil(_BAR * (rank.rows or 0) / most) for rank in ranks)], left=True
+                ),
+                ["", *(rank.note for rank in ranks)],
+            ]
+        )
+
+
+def as_table(summary: Summary, per_rank: bool, room: int) -> str:
+    overall = summary.overall
+    pieces = [
+        _lines([_padded(["figure", *overall], left=True), _padded(["value", *map(number, overall.values())])])
+    ]
+    for path, rows in summary.slices.items():
+        names = sorted(next(iter(rows.values())), key=lambda name: name != "count")
+        pieces += _matrix(path or "slice", rows, names, room)
+    if per_rank:
+        rows = {str(rank): own for rank, own in summary.by_rank.items()}
+        names = [name for name in overall if name != "missing_ranks"]
+        pieces += [*_rank_rows(summary), *_matrix("rank", rows, names, room)]
+    return "\n".join(pieces)
