@@ -1,0 +1,54 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+MPIRUN ?= $(BIN)/mpirun
+PYTEST_FLAGS ?=
+PYTEST = $(BIN)/python -m pytest -q $(PYTEST_FLAGS)
+# Open MPI's mpirun can outlive SIGTERM, hence -k.
+LIMITED = timeout -k 10 600
+BUILD_INPUTS = setup.cfg setup.py $(wildcard fleetmetrics/_kernels/*.[ch])
+
+.PHONY: demo test test-ranks lint bench clean
+
+demo: $(VENV)/.demo
+	$(BIN)/fleetmetrics doctor
+	$(MPIRUN) -n 4 $(BIN)/python scripts/train_digits.py --stats stats/demo
+	$(BIN)/fleetmetrics aggregate stats/demo/pass-5
+
+test: $(VENV)/.test
+	$(PYTEST) --mpirun="$(MPIRUN)"
+	$(MAKE) test-ranks
+
+test-ranks: $(VENV)/.test
+	for ranks in 2 3 5; do \
+		$(LIMITED) $(MPIRUN) -n $$ranks $(PYTEST) -x --with-mpi -p no:cacheprovider tests/ranks || exit 1; \
+	done
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv-bench/.bench
+	.venv-bench/bin/python -m benchmarks $(BENCH)
+
+clean:
+	rm -rf .venv .venv-* build dist *.egg-info fleetmetrics/_kernels/*.so stats/demo
+
+%/bin/python:
+	$(PYTHON) -m venv $*
+
+.PRECIOUS: %/bin/python
+
+# Editable, so that the C kernel is built in place, and the source tree cannot hide it.
+$(VENV)/.demo: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[mpich,demo]"
+	touch $@
+
+$(VENV)/.test: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[mpich,eval,report,test,lint]"
+	touch $@
+
+.venv-bench/.bench: $(BUILD_INPUTS) benchmarks/requirements.txt | .venv-bench/bin/python
+	.venv-bench/bin/python -m pip install -q -e ".[mpich,eval]" -r benchmarks/requirements.txt
+	touch $@
