@@ -17,6 +17,8 @@ def to_array(value: Any, name: str) -> Array:
     """Give `value` as an array of any dtype, sharing its memory where that is possible."""
     if type(value) is np.ndarray:
         return value
+    if value is None:
+        raise InputError(f"{name} is None. It must be a number, a list, an array or a tensor.")
     try:
         return _convert(value)
     except Exception as error:
@@ -78,7 +80,7 @@ def to_numbers(value: Any, name: str) -> Array:
     dtype = array.dtype
     if dtype.kind in "biu" or dtype.char in "fd":
         return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
-    if dtype.kind == "O" and value is not None:
+    if dtype.kind == "O":
         return _from_objects(array, name)
     if dtype.kind == "f" or dtype.type.__module__ == "ml_dtypes":
         return array.astype(np.float32 if dtype.itemsize < 4 else np.float64)

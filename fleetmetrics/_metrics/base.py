@@ -95,7 +95,9 @@ class Metric(Tree):
         raise AttributeError(f"{type(self).__name__} has no {name!r}{hint if name == 'compute' else ''}")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        held = self.__dict__.get(name, self._parts.get(name))
+        held = self.__dict__.get(
+            name, None if isinstance(value, (list, tuple, dict)) else self._parts.get(name)
+        )
         if isinstance(held, Part) and value is not held:
             raise InputError(
                 f"{type(self).__name__}.{name} is state, and replacing it would hide it from the other ranks. "

@@ -38,6 +38,8 @@ class Archive:
         self.limit = size + EXPANSION_BYTES
         self.require_within_limit(sum(info.file_size for info in members.infolist()))
         for info in members.infolist():
+            if b"PK\x01\x02" in info.extra + info.comment:  # No checksum covers a zip file's directory.
+                raise ValueError(f"the entry of {info.filename!r} runs over the next")
             if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise ValueError(f"{info.filename!r} is compressed in a way that numpy does not write")
             if info.compress_type == zipfile.ZIP_STORED and info.file_size > size:

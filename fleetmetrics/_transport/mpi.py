@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import time
 from typing import Any
 
 import numpy as np
@@ -110,12 +109,6 @@ class MpiLink(Peers):
         self._send(["who", self.step, occasion])
         self._listen_until(done, ROLL_CALL_SECONDS + 0.001 * self.size)
         return [rank for rank in range(self.size) if rank not in self._present]
-
-    def _listen_until(self, done: Done, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        while not done() and time.monotonic() < deadline:
-            self._listen()
-            time.sleep(0.002)
 
     def _announce(self) -> None:
         self._send(["failed", self.failure, self.timed_out])

@@ -41,7 +41,7 @@ class Peers(Link):
         #: Operations started, which is the same on all ranks that have come equally far.
         self.step = 0
         self._call = "fleet.init"
-        self._last_call = 0.0
+        self._last_call = time.monotonic()
         self._header = np.zeros(HEADER.size // 8)
 
     @abstractmethod
@@ -74,6 +74,12 @@ class Peers(Link):
         who = f"rank {rank_sum}" if count == 1 else f"{count} ranks"
         return f"{who} left without making this call"
 
+    def _listen_until(self, done: Done, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not done() and time.monotonic() < deadline:
+            self._listen()
+            time.sleep(0.002)
+
     def fail(self, failure: str, timed_out: bool = False) -> None:
         if self.failure is None:
             self.failure, self.timed_out = failure, timed_out
@@ -82,8 +88,9 @@ class Peers(Link):
     def __enter__(self) -> None:
         self.lock.acquire()
         now = time.monotonic()
-        if self.failure is None and now - self._last_call > 0.05:  # The others may have given up on us.
-            self._listen()
+        if self.failure is None and now - self._last_call > PATIENCE.timeout:
+            # The others may have given up on this rank, and then their last header must not be answered.
+            self._listen_until(lambda: self.failure is not None, 0.05)
         self._last_call = now
         if self.failure is not None:
             self.lock.release()
@@ -177,7 +184,7 @@ class Peers(Link):
             if waited >= give_up_at:
                 if not self._give_up(self._absent(-1 if give_up_at == PATIENCE.timeout else -2, done), done):
                     give_up_at = waited + 4 * ROLL_CALL_SECONDS
-            elif waited >= warn_at:
+            elif warn_at <= waited < PATIENCE.timeout:
                 occasion, warn_at = occasion + 1, 2 * warn_at
                 if (absent := self._absent(occasion, done)) and not done():
                     self._warn(absent, waited)

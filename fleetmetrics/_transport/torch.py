@@ -20,6 +20,7 @@ import torch.distributed as dist
 from .._errors import InputError, LaunchError, name_ranks
 from .._types import Array
 from .link import Link
+from .patience import PATIENCE
 from .peers import ROLL_CALL_SECONDS, Done, Peers
 from .single import ALONE
 
@@ -42,8 +43,12 @@ class TorchLink(Peers):
         # Making the group blocks, and names nobody. So first wait for everyone, in our own way.
         self._store.add("arrived", 1)
         self.wait(self._guarded(lambda: bool(self._store.add("arrived", 0) == self.size)), None)
+        self._read_failure()  # A late rank completes the count after the others have given up.
+        if self.failure is not None:
+            raise self._error()
+        limit = timedelta(seconds=min(max(PATIENCE.timeout, 10), 300))
         try:
-            self._group = dist.ProcessGroupGloo(self._store, self.rank, self.size, timedelta(minutes=5))
+            self._group = dist.ProcessGroupGloo(self._store, self.rank, self.size, limit)
         except RuntimeError as error:
             self.fail(f"rank {self.rank} could not connect over Gloo")
             raise LaunchError(
@@ -102,6 +107,9 @@ class TorchLink(Peers):
         if time.monotonic() - self._listened < _LISTEN_EVERY_SECONDS:
             return
         self._listened = time.monotonic()
+        self._read_failure()
+
+    def _read_failure(self) -> None:
         with suppress(RuntimeError):  # If the store has gone with its rank, Gloo says so too.
             self._report_step()
             if self.failure is None and self._store.check(["failure"]):
@@ -115,9 +123,7 @@ class TorchLink(Peers):
     def _roll_call(self, done: Done) -> list[int]:
         try:
             self._report_step()
-            deadline = time.monotonic() + ROLL_CALL_SECONDS
-            while time.monotonic() < deadline and not done():
-                time.sleep(0.01)
+            self._listen_until(done, ROLL_CALL_SECONDS)
             return [rank for rank in range(self.size) if self._store.add(f"step/{rank}", 0) < self.step]
         except RuntimeError:
             return []

@@ -1,0 +1,76 @@
+import importlib.util
+import json
+
+import pytest
+
+pytestmark = [
+    pytest.mark.frameworks,
+    pytest.mark.skipif(not importlib.util.find_spec("paddle"), reason="needs Paddle"),
+]
+
+PROGRAM = """
+import json
+import paddle
+from mpi4py import MPI
+from paddle.distributed.fleet import metrics as theirs
+
+class Util:
+    def all_reduce(self, array, mode):
+        out = np.empty_like(array)
+        MPI.COMM_WORLD.Allreduce(array, out, getattr(MPI, mode.upper()))
+        return out
+
+paddle.enable_static()
+pred = paddle.static.data("pred", [-1, 1], "float32")
+label = paddle.static.data("label", [-1, 1], "int64")
+_, _, (_, _, stat_pos, stat_neg, *_) = paddle.static.auc(paddle.concat([1 - pred, pred], 1), label)
+sqrerr, abserr, prob, _, pos, total = paddle.static.ctr_metric_bundle(pred, label.astype("float32"))
+executor = paddle.static.Executor(paddle.CPUPlace())
+executor.run(paddle.static.default_startup_program())
+rng, own = np.random.default_rng(rank), fm.CTR(num_thresholds=4095)
+for _ in range(2 + rank):
+    p = rng.random((300, 1), np.float32)
+    y = (rng.random((300, 1)) < p).astype(np.int64)
+    executor.run(feed={"pred": p, "label": y})
+    own.update(p, y)
+
+def figures(metrics, form, **options):
+    return [
+        float(np.ravel(getattr(metrics, name)(*map(form, variables), **options))[0])
+        for name, *variables in [
+            ("auc", stat_pos, stat_neg), ("mae", abserr, total), ("mse", sqrerr, total), ("rmse", sqrerr, total),
+            ("acc", pos, total), ("sum", prob), ("max", total), ("min", total),
+        ]
+    ]
+
+scope = paddle.static.global_scope()
+as_array = lambda variable: np.array(scope.find_var(variable.name).get_tensor())
+flat = lambda variable: as_array(variable) if variable.name in (stat_pos.name, stat_neg.name) else as_array(variable).ravel()
+say(json.dumps(figures(theirs, flat, util=Util())))
+for form in (lambda variable: variable, lambda variable: variable.name, as_array):
+    for options in ({}, {"scope": scope}, {"util": Util()}):
+        say(json.dumps(figures(fleet, form, **options)))
+assert (own.stat_pos == as_array(stat_pos)[0]).all() and (own.stat_neg == as_array(stat_neg)[0]).all()
+"""
+
+
+def test_a_static_graph_program_swaps_its_import(mpirun):
+    # ctr_metric_bundle runs only on Paddle's older graph format.
+    outcome = mpirun(2, PROGRAM, env={"FLAGS_enable_pir_api": "0"}, seconds=120).ok()
+    paddles, *ours = map(json.loads, outcome.said(0))
+    assert len(ours) == 9
+    assert all(figures == pytest.approx(paddles, rel=1e-6) for figures in ours)
+    assert ours[0][0] == pytest.approx(paddles[0], rel=1e-14)
+    assert outcome.said(1) == outcome.said(0)
+
+
+def test_a_value_with_no_name_gets_a_cure(mpirun):
+    outcome = mpirun(
+        1,
+        """
+        import paddle
+        paddle.enable_static()
+        attempt(lambda: fleet.sum(paddle.static.data("x", [1], "float32") + 1))
+    """,
+    )
+    assert "Executor.run" in outcome.ok().said(0)[0]

@@ -1,0 +1,137 @@
+"""The laws that hold for every metric."""
+
+import copy
+import pickle
+import threading
+
+import numpy as np
+import pytest
+
+import fleetmetrics as fm
+from fleetmetrics import fleet
+
+from .cases import assert_same, assert_same_state, every_case
+
+pytestmark = every_case
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_split_and_any_merge_order_equal_the_whole(case, seed):
+    rows, rng = case.rows(seed, weighted=seed > 0), np.random.default_rng(seed)
+    shard = rng.choice(5, 300, p=[0.5, 0.3, 0.19, 0.01, 0])
+    parts = [case.fed(rows, shard == index) for index in rng.permutation(5)]
+    while len(parts) > 1:
+        parts.insert(rng.integers(len(parts)), parts.pop() + parts.pop(0))
+    assert_same(parts[0].compute_local(), case.fed(rows).compute_local())
+
+
+def test_batches_equal_the_whole(case):
+    rows, metric = case.rows(1), case.make()
+    for where in (slice(7), slice(7, None)):
+        metric.update(**{name: column[where] for name, column in rows.items()})
+    assert_same(metric.compute_local(), case.fed(rows).compute_local())
+
+
+def test_the_empty_state_is_an_identity(case):
+    metric = case.fed(case.rows(2))
+    expected = metric.compute_local()
+    assert_same((metric + case.make()).compute_local(), expected)
+    assert_same(case.make().merge(metric).compute_local(), expected)
+    metric.reset()
+    assert_same_state(metric.state_dict(), case.make().state_dict())
+
+
+def test_an_empty_batch_changes_no_figure(case):
+    metric = case.make()
+    metric.update(**{name: [] for name in case.rows(0)})
+    assert_same(metric.compute_local(), case.make().compute_local())
+
+
+def test_reducing_twice_gives_the_same_and_changes_nothing(case):
+    metric = case.fed(case.rows(3))
+    before, expected = metric.state_dict(), metric.compute_local()
+    assert_same(fleet.compute(metric), expected, rel=0)
+    assert_same_state(metric.state_dict(), before)
+    assert_same(fleet.compute(metric, reset=True), expected, rel=0)
+    assert_same_state(metric.state_dict(), case.make().state_dict())
+
+
+def test_a_dump_reads_back_the_same(case, tmp_path):
+    metric, resumed = case.fed(case.rows(4)), case.fed(case.rows(5))
+    fleet.dump(metric, tmp_path, step=9)
+    assert fleet.restore(resumed, tmp_path) == 9
+    assert_same(resumed.compute_local(), metric.compute_local(), rel=0)
+    if case.built_in:
+        assert_same(fm.aggregate(tmp_path), metric.compute_local(), rel=0)
+    else:
+        assert fm.aggregate(tmp_path)["rows"] == metric.compute_local()["rows"]
+
+
+def through_state_dict(metric):
+    loaded = metric + metric
+    loaded.load_state_dict(metric.state_dict())
+    return loaded
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m)), through_state_dict]
+)
+def test_copies_are_equal_and_independent(case, clone):
+    metric = case.fed(case.rows(6))
+    expected, twin = metric.compute_local(), clone(metric)
+    assert_same(twin.compute_local(), expected)
+    twin.update(**case.rows(7))
+    assert_same(metric.compute_local(), expected, rel=0)
+    metric.update(**case.rows(7))
+    assert_same(twin.compute_local(), metric.compute_local())
+
+
+def test_calling_gives_the_batchs_own_figures(case):
+    called, updated = case.fed(case.rows(8)), case.fed(case.rows(8))
+    assert_same(called(**case.rows(9)), case.fed(case.rows(9)).compute_local())
+    updated.update(**case.rows(9))
+    assert_same(called.compute_local(), updated.compute_local())
+
+
+def test_rows_of_weight_zero_are_ignored_whatever_they_hold(case, kernel):
+    rows = case.rows(10)
+    padding = rows["weight"] == 0
+    expected = case.fed(rows, ~padding).compute_local()
+    for name in rows.keys() - {"weight"}:
+        column = rows[name].astype(
+            object if name in ("by", "group") else np.result_type(rows[name], np.float32)
+        )
+        column[padding] = None if name in ("by", "group") else -7.5 if name == "label" else np.nan
+        rows[name] = column
+    assert_same(case.fed(rows).compute_local(), expected)
+
+
+def test_a_refused_update_changes_nothing(case, kernel):
+    metric, rows = case.fed(case.rows(11)), case.rows(12, 2000, weighted=False)
+    before = metric.state_dict()
+    name = "label" if "label" in rows else "value"
+    rows[name] = np.r_[rows[name][:-1], np.inf if name == "label" else np.nan]
+    with pytest.raises(fm.InputError, match=name):
+        metric.update(**rows)
+    assert_same_state(metric.state_dict(), before)
+
+
+def test_a_metric_keeps_no_view_of_its_input(case):
+    rows = case.rows(13)
+    metric = case.fed(rows)
+    expected = metric.compute_local()
+    for column in rows.values():
+        column[:] = column[0]
+    assert_same(metric.compute_local(), expected, rel=0)
+
+
+def test_threads_lose_no_count(case):
+    rows, metric, expected = case.rows(14, 40), case.make(), case.make()
+    threads = [threading.Thread(target=lambda: [metric.update(**rows) for _ in range(15)]) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for _ in range(60):
+        expected.update(**rows)
+    for thread in threads:
+        thread.join()
+    assert_same(metric.compute_local(), expected.compute_local(), rel=1e-11)
