@@ -119,7 +119,7 @@ def figures(paths: Any, allow_partial: bool) -> Figures:
 
 def write_merged(path: Path, state: Tree, sources: list[Header], missing_ranks: int, overwrite: bool) -> None:
     """The file remembers what went into it, so that it is never added to one of its own sources."""
-    origins = defaultdict(list)
+    origins: dict[str, list[int]] = defaultdict(list)
     for header in sources:
         for name, marks in header.origins.items():
             origins[name] += marks

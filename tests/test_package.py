@@ -11,7 +11,7 @@ from .launching import run
 
 # Lowest first. A module imports only from its own entry and from those before it.
 LAYERS = """_version _types _errors _grids _kernels _formulas _arrays _state _transport _ranking _sync _statfile
-    _scope _metrics _lookup _calls _util _dumps _aggregate fleet _readers _report _cli __init__ __main__""".split()
+    _scope _metrics _lookup _calls _util _dumps _aggregate fleet _readers _report _cli __init__ __main__"""
 
 
 def test_only_the_contract_is_public():
@@ -30,7 +30,9 @@ def test_imports_run_one_way():
                 for name in (
                     [node.module.split(".")[0]] if node.module else [each.name for each in node.names]
                 ):
-                    assert LAYERS.index(name) <= LAYERS.index(parts[0]), f"{path} imports {name}"
+                    assert LAYERS.split().index(name) <= LAYERS.split().index(parts[0]), (
+                        f"{path} imports {name}"
+                    )
 
 
 def test_local_work_imports_no_mpi_and_no_framework_even_under_a_launcher(tmp_path):

@@ -67,7 +67,7 @@ def _all_reduce_is_right() -> bool:
     return bool(
         (fleet.sum(ramp * (rank + 1)) == ramp * (size * (size + 1) // 2)).all()
         and fleet.sum(0.5) == size / 2
-        and (fleet.max(rank), fleet.min(-rank - 0.5)) == (size - 1, 0.5 - size)
+        and (int(fleet.max(rank)), float(fleet.min(-rank - 0.5))) == (size - 1, 0.5 - size)
     )
 
 

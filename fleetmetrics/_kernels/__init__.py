@@ -27,7 +27,7 @@ tuned = True
 def use(wanted: str) -> None:
     global name, active, tuned
     name, tuned = wanted, wanted != "numpy"
-    active = native if tuned else twin  # type: ignore[assignment]
+    active = native if tuned else twin
     if tuned:
         native.use(wanted)
 

@@ -81,21 +81,34 @@ static int in_one_bucket(const uint32_t *slots, const double *weights, int n, do
     return (slots[0] ^ slots[n - 1]) < 2 && loops->one_bucket(slots, weights, n, by_label);
 }
 
-static void set_aside(Batch *batch, const uint32_t *slots, const double *weights, int n) {
+static inline void prefetch(Column column, Py_ssize_t row) {
+    __builtin_prefetch((const void *)((uintptr_t)column.data + (uintptr_t)row * (uintptr_t)column.stride), 0, 2);
+}
+
+/* The additions read no new memory, so that is when later rows are fetched into the second-level cache. */
+#define WHILE_FETCHING(addition)                                      \
+    {                                                                 \
+        int i = 0;                                                    \
+        while (i + 8 <= n) {                                          \
+            prefetch(scores, ahead + i), prefetch(labels, ahead + i); \
+            if (weights) prefetch(batch->weights, ahead + i);         \
+            for (int step = 0; step < 8; step++, i++) addition;       \
+        }                                                             \
+        for (; i < n; i++) addition;                                  \
+    }
+
+static void set_aside(Batch *batch, Py_ssize_t start, const uint32_t *slots, const double *weights, int n) {
     uint32_t *counts = batch->counts;
     double *sums = batch->sums, by_label[2];
+    Column scores = batch->scores, labels = batch->labels;
+    Py_ssize_t ahead = start + 4 * BLOCK;
     if (in_one_bucket(slots, weights, n, by_label)) {
         for (uint32_t label = 0; label < 2; label++) {
             if (counts) counts[(slots[0] & ~1u) + label] += (uint32_t)by_label[label];
             else sums[(slots[0] & ~1u) + label] += by_label[label];
         }
-    } else if (counts) {
-#pragma GCC unroll 8
-        for (int i = 0; i < n; i++) counts[slots[i]]++;
-    } else {
-#pragma GCC unroll 8
-        for (int i = 0; i < n; i++) sums[slots[i]] += weights ? weights[i] : 1;
-    }
+    } else if (counts) WHILE_FETCHING(counts[slots[i]]++)
+    else WHILE_FETCHING(sums[slots[i]] += weights ? weights[i] : 1)
 }
 
 static int read_batch(Batch *batch) {
@@ -111,7 +124,7 @@ static int read_batch(Batch *batch) {
             if (!weights) return 0;
             if (!read_scores(batch, &block, without_padding(&block, scores, weights, n), weights, n, slots)) return 0;
         }
-        if (!batch->slots) set_aside(batch, slots, weights, n);
+        if (!batch->slots) set_aside(batch, start, slots, weights, n);
     }
     if (!batch->has_weights) batch->tally = (WeightTally){(double)batch->rows, batch->rows, 0};
     return 1;
@@ -153,16 +166,12 @@ static void commit(const Batch *batch, void *const state[]) {
 }
 
 static int hold_batch(Held *held, PyObject *pred, PyObject *label, PyObject *weight, Batch *batch) {
-    Py_buffer *view = hold(held, pred, PyBUF_RECORDS_RO);
-    if (!view) {
-        PyErr_Clear();
-        return 0;
-    }
-    if (view->ndim < 1 || view->ndim > 2 || type_of(view) > F64) return 0;
-    Py_ssize_t width = view->ndim == 2 ? view->shape[1] : 1;
+    Table scores;
+    if (!hold_table(held, pred, &scores) || !scores.ndim || scores.type > F64) return 0;
+    Py_ssize_t width = scores.shape[1];
     if (width != 1 && (width != 2 || batch->grid.from_logits)) return 0;
-    batch->rows = view->shape[0];
-    batch->scores = (Column){(char *)view->buf + (width == 2 ? view->strides[1] : 0), view->strides[0], type_of(view)};
+    batch->rows = scores.shape[0];
+    batch->scores = (Column){scores.data + (width - 1) * scores.strides[1], scores.strides[0], scores.type};
     batch->has_weights = weight != Py_None;
     return hold_column(held, label, batch->rows, 0, &batch->labels) &&
            (!batch->has_weights || hold_column(held, weight, batch->rows, 1, &batch->weights));

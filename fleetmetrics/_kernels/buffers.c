@@ -39,17 +39,31 @@ double *hold_doubles(Held *held, PyObject *array, int flags, Py_ssize_t *length)
     return view->buf;
 }
 
-/* Gives 0, with no exception, for an array that the careful path in Python must look at. */
-int hold_column(Held *held, PyObject *array, Py_ssize_t rows, int may_be_scalar, Column *column) {
+/* Only numpy.ndarray itself: a subclass, such as a masked array, means more than its buffer. */
+static int view_array(Held *held, PyObject *array, Table *table) {
+    if (strcmp(Py_TYPE(array)->tp_name, "numpy.ndarray") != 0) return 0;
     Py_buffer *view = hold(held, array, PyBUF_RECORDS_RO);
-    if (!view) {
-        PyErr_Clear();
-        return 0;
+    if (!view || view->ndim > 2) return 0;
+    *table = (Table){view->buf, type_of(view), view->ndim, {1, 1}, {0, 0}};
+    for (int axis = 0; axis < view->ndim; axis++) {
+        table->shape[axis] = view->shape[axis];
+        table->strides[axis] = view->strides[axis];
     }
-    *column = (Column){view->buf, view->ndim ? view->strides[0] : 0, type_of(view)};
-    if (column->type == UNSUPPORTED) return 0;
-    if (view->ndim == 0) return may_be_scalar;
-    return view->shape[0] == rows && (view->ndim == 1 || (view->ndim == 2 && view->shape[1] == 1));
+    return 1;
+}
+
+/* Gives 0, with no exception, for an input that Python must look at first. */
+int hold_table(Held *held, PyObject *input, Table *table) {
+    if (view_array(held, input, table) || view_tensor(input, table)) return table->type != UNSUPPORTED;
+    PyErr_Clear();
+    return 0;
+}
+
+int hold_column(Held *held, PyObject *input, Py_ssize_t rows, int may_be_scalar, Column *column) {
+    Table table;
+    if (!hold_table(held, input, &table)) return 0;
+    *column = (Column){table.data, table.strides[0], table.type};
+    return table.ndim ? table.shape[0] == rows && table.shape[1] == 1 : may_be_scalar;
 }
 
 int takes(Py_ssize_t given, Py_ssize_t wanted) {

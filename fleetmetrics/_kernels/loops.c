@@ -11,11 +11,10 @@ INLINE double from_bits(uint64_t b) { double x; memcpy(&x, &b, 8); return x; }
 
 /* The default grids, as docs/stat-files.md defines them. `steps` counts 256ths of an octave down from 1/4. */
 INLINE int32_t probability_bucket(int32_t steps, int inner, int upper) {
-    int32_t knee = inner ? 2048 : 4608, last = inner ? 2559 : 5631;
-    int32_t coarse = knee + ((steps - knee) >> 3);
-    int32_t depth = MIN(MIN(steps, coarse), last);
-    int32_t bucket = inner ? 5632 + depth : 5631 - depth;
-    return upper ? 16383 - bucket : bucket;
+    /* With masks, since compilers vectorise `inner ? a : b` by working out all that follows it twice. */
+    int32_t outer = inner - 1, seven_knees = 7 * 2048 + (outer & 7 * (4608 - 2048)), last = 2559 + (outer & 3072);
+    int32_t depth = MIN(MIN(steps, (steps + seven_knees) >> 3), last);
+    return (5632 + (depth ^ outer)) ^ (-upper & 16383);
 }
 
 /* `steps` counts 64ths of an octave up from 2^-20. */

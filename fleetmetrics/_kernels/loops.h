@@ -1,7 +1,7 @@
 /* Branch-free loops that the compiler vectorises. loops.c includes this once for each instruction set. */
 
 #define STRIDED(T, stride, result) \
-    for (int i = 0; i < n; i++) { T v; memcpy(&v, column.data + i * (Py_ssize_t)(stride), sizeof v); out[i] = result; }
+    for (Py_ssize_t i = 0; i < n; i++) { T v; memcpy(&v, column.data + i * (Py_ssize_t)(stride), sizeof v); out[i] = result; }
 /* A constant stride is what lets a loop vectorise. */
 #define LOAD(T, result) \
     if (column.stride == sizeof(T)) STRIDED(T, sizeof(T), result) else STRIDED(T, column.stride, result)

@@ -24,6 +24,14 @@ typedef struct {
     Type type;
 } Column;
 
+/* A user's array or tensor of up to two axes. An absent axis has length 1. */
+typedef struct {
+    const char *data;
+    Type type;
+    int ndim;
+    Py_ssize_t shape[2], strides[2];
+} Table;
+
 typedef struct {
     uint32_t thresholds; /* Paddle's T, or 0 for the default grids */
     int from_logits;
@@ -68,6 +76,8 @@ Py_buffer *hold(Held *, PyObject *array, int flags);
 double *hold_doubles(Held *, PyObject *array, int flags, Py_ssize_t *length);
 void release(Held *);
 Type type_of(const Py_buffer *);
+int view_tensor(PyObject *, Table *);
+int hold_table(Held *, PyObject *input, Table *);
 int hold_column(Held *, PyObject *array, Py_ssize_t rows, int may_be_scalar, Column *);
 int takes(Py_ssize_t given, Py_ssize_t wanted);
 

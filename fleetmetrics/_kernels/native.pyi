@@ -3,9 +3,9 @@ from collections.abc import Callable
 from .._types import Array
 
 def count_buckets(
-    pred: Array,
-    label: Array,
-    weight: Array | None,
+    pred: object,
+    label: object,
+    weight: object,
     thresholds: int,
     from_logits: bool,
     state: tuple[Array, ...],
@@ -14,7 +14,7 @@ def count_buckets(
     /,
 ) -> bool: ...
 def count_top_k(
-    pred: Array, label: Array, weight: Array | None, k: int, /
+    pred: object, label: object, weight: object, k: int, /
 ) -> tuple[int, float, float] | None: ...
 def sweep_pairs(pos: Array, neg: Array, /) -> tuple[float, float, float, float]: ...
 def sweep_spread(

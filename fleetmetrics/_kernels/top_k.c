@@ -1,10 +1,10 @@
 /* Top-k accuracy without a sort: a row is right when fewer than k classes rank ahead of its label. */
 #include "native.h"
 
-static int read_rows(const Py_buffer *scores, Column labels, const Column *weight_column, Py_ssize_t k,
+static int read_rows(const Table *scores, Column labels, const Column *weight_column, Py_ssize_t k,
                      WeightTally *tally, double *correct) {
     Py_ssize_t rows = scores->shape[0], classes = scores->shape[1];
-    Column row = {NULL, scores->strides[1], type_of(scores)};
+    Column row = {NULL, scores->strides[1], scores->type};
     double label[BLOCK], weights[BLOCK], one = 1;
     for (Py_ssize_t start = 0; start < rows; start += BLOCK) {
         int n = block_length(rows, start);
@@ -14,7 +14,7 @@ static int read_rows(const Py_buffer *scores, Column labels, const Column *weigh
         for (int i = 0; i < n; i++) {
             if (weights[i] == 0) continue;
             if (!(label[i] >= 0 && label[i] < classes) || label[i] != (Py_ssize_t)label[i]) return 0;
-            row.data = (char *)scores->buf + (start + i) * scores->strides[0];
+            row.data = scores->data + (start + i) * scores->strides[0];
             Py_ssize_t ahead = (row.type == F32 ? loops->ahead_f32 : loops->ahead_f64)(row, classes, (Py_ssize_t)label[i]);
             if (ahead < 0) return 0;
             *correct += weights[i] * (ahead < k);
@@ -33,14 +33,13 @@ PyObject *count_top_k(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
     Column labels, weights;
     WeightTally tally = {0};
     double correct = 0;
-    Py_buffer *scores = hold(&held, args[0], PyBUF_RECORDS_RO);
-    PyErr_Clear();
-    int counted = scores && scores->ndim == 2 && type_of(scores) <= F64 && scores->shape[1] > 1 &&
+    Table table, *scores = &table;
+    int counted = hold_table(&held, args[0], scores) && scores->type <= F64 && scores->shape[1] > 1 &&
                   scores->shape[1] >= k && scores->shape[1] < INT32_MAX &&
                   hold_column(&held, args[1], scores->shape[0], 0, &labels) &&
                   (args[2] == Py_None || hold_column(&held, args[2], scores->shape[0], 1, &weights));
     if (counted) {
-        PyThreadState *thread = scores->len / scores->itemsize >= 8 * RELEASE_GIL_FROM ? PyEval_SaveThread() : NULL;
+        PyThreadState *thread = scores->shape[0] * scores->shape[1] >= 8 * RELEASE_GIL_FROM ? PyEval_SaveThread() : NULL;
         counted = read_rows(scores, labels, args[2] == Py_None ? NULL : &weights, k, &tally, &correct);
         if (thread) PyEval_RestoreThread(thread);
     }

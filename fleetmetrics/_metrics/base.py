@@ -7,7 +7,7 @@ import functools
 import inspect
 import numbers
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,16 @@ from .._types import Figures, Spec
 M = TypeVar("M", bound="Metric")
 
 
+class _NoCompute:
+    """Makes `metric.compute` say what to call. A `__getattr__` would slow every attribute of every update."""
+
+    def __get__(self, metric: object, kind: type) -> NoReturn:
+        raise AttributeError(
+            "A metric has no compute(): call compute_local() for this rank's figures, or fleet.compute(metric) "
+            "for the global ones."
+        )
+
+
 class Metric(Tree):
     """Subclass this, declare state with `self.counter(...)`, and write `update` and `calculate`.
 
@@ -31,6 +41,7 @@ class Metric(Tree):
     _final: ClassVar[bool] = False
     _options: Spec
     _nan_policy = "raise"
+    compute = _NoCompute()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -88,16 +99,8 @@ class Metric(Tree):
                 self._absorb(export(batch), "")
         return figures
 
-    def __getattr__(self, name: str) -> Any:
-        if name in self.__dict__.get("_parts", ()) and isinstance(self._parts[name], Counter):
-            return self._parts[name]
-        hint = ": call compute_local() for this rank's figures, or fleet.compute(metric) for the global ones"
-        raise AttributeError(f"{type(self).__name__} has no {name!r}{hint if name == 'compute' else ''}")
-
     def __setattr__(self, name: str, value: Any) -> None:
-        held = self.__dict__.get(
-            name, None if isinstance(value, (list, tuple, dict)) else self._parts.get(name)
-        )
+        held = self.__dict__.get(name)
         if isinstance(held, Part) and value is not held:
             raise InputError(
                 f"{type(self).__name__}.{name} is state, and replacing it would hide it from the other ranks. "

@@ -12,6 +12,14 @@ from .._errors import InputError
 from .._types import INT64_MAX, Array, Arrays
 
 
+def as_arrays(pred: Any, label: Any, weight: Any) -> tuple[Array, Array, Array | None]:
+    return (
+        to_array(pred, "pred"),
+        to_array(label, "label"),
+        None if weight is None else to_array(weight, "weight"),
+    )
+
+
 def squeezed(array: Array) -> Array:
     while array.ndim > 1 and array.shape[-1] == 1:
         array = array[..., 0]

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from .. import _formulas, _kernels
-from .._arrays import to_array, to_numbers, whole_number
+from .._arrays import to_numbers, whole_number
 from .._errors import InputError
 from .._grids import MAX_THRESHOLDS, bucket_count, lower_edges
 from .._state.part import LOCK
 from .._types import Array, Figures
-from .batch import as_column, column, squeezed
+from .batch import as_arrays, as_column, column, squeezed
 from .row_metric import RowMetric
 
 _acquire, _release = LOCK.acquire, LOCK.release
@@ -37,13 +37,13 @@ class Bucketed(RowMetric):
 
     def update(self, pred: Any, label: Any, weight: Any = None) -> None:
         """Add rows: scores of shape (n,), (n, 1) or, for probabilities, (n, 2), and labels of 0 or 1."""
-        pred, label = to_array(pred, "pred"), to_array(label, "label")
-        if weight is not None:
-            weight = to_array(weight, "weight")
-        if not (_kernels.tuned and self._count_rows(pred, label, weight)):
-            self._check_and_count(pred, label, weight)
+        if _kernels.tuned and self._count_rows(pred, label, weight):
+            return
+        rows = as_arrays(pred, label, weight)
+        if not (_kernels.tuned and self._count_rows(*rows)):
+            self._check_and_count(*rows)
 
-    def _count_rows(self, pred: Array, label: Array, weight: Array | None) -> bool:
+    def _count_rows(self, pred: Any, label: Any, weight: Any) -> bool:
         return _kernels.active.count_buckets(
             pred, label, weight, self._thresholds, self._from_logits, self._kernel_state(), _acquire, _release
         )
@@ -111,7 +111,10 @@ class CTR(Bucketed):
 
     def _kernel_state(self) -> tuple[Array, ...]:
         return (
-            *super()._kernel_state(),
+            self.stat_neg._array,
+            self.stat_pos._array,
+            self._count._array,
+            self._weighted._array,
             self.total._array,
             self.abserr._array,
             self.sqrerr._array,

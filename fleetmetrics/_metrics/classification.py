@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels
-from .._arrays import to_array, to_numbers, whole_number
+from .._arrays import to_numbers, whole_number
 from .._errors import InputError
 from .._formulas import ratio
 from .._state.part import LOCK
 from .._types import Array, Figures
-from .batch import Batch, column, squeezed
+from .batch import Batch, as_arrays, column, squeezed
 from .row_metric import RowMetric
 
 
@@ -22,7 +22,7 @@ class Classifier(RowMetric):
     def __init__(self, threshold: float, nan_policy: str, **options: Any) -> None:
         if not isinstance(threshold, numbers.Real) or not math.isfinite(threshold):
             raise InputError(f"threshold is {threshold!r}. It must be a finite number.")
-        self._threshold = float(threshold) + 0.0
+        self._threshold: float = float(threshold) + 0.0
         super().__init__(nan_policy, **options, threshold=self._threshold)
 
     def _rows(self, pred: Any, label: Any, weight: Any) -> Batch:
@@ -56,9 +56,7 @@ class Accuracy(Classifier):
 
     def update(self, pred: Any, label: Any, weight: Any = None) -> None:
         """Add rows: class scores of shape (n, C), integer class ids, or a float column of binary scores."""
-        pred, label = to_array(pred, "pred"), to_array(label, "label")
-        if weight is not None:
-            weight = to_array(weight, "weight")
+        pred, label, weight = as_arrays(pred, label, weight)
         sums = _kernels.active.count_top_k(pred, label, weight, self._k) if _kernels.tuned else None
         omitted = 0
         if sums is None:

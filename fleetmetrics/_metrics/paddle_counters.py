@@ -21,7 +21,7 @@ class PaddleCounters(Metric):
         rows = total = sums.get("total")
         clicks = sums.get("pos")
         if self._options["num_thresholds"]:
-            pos, neg = self.stat_pos.value, self.stat_neg.value
+            pos, neg = self.counter("stat_pos").value, self.counter("stat_neg").value
             figures.update(_formulas.auc_figures(pos, neg, weighted=bool((pos % 1).any() or (neg % 1).any())))
             figures["bucket_error"] = _kernels.active.bucket_error(pos, neg)
             # Paddle's buckets may cover other rows than its sums do, so they never stand in for `total`.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -80,7 +81,9 @@ def _matching(text: Any, pattern: str) -> Array:
 
 def _each_distinct(cells: Any) -> tuple[list[str | None], Array]:
     encoded = as_text(cells).dictionary_encode(null_encoding="encode")
-    return [text or None for text in encoded.dictionary.to_pylist()], np.from_dlpack(encoded.indices)
+    return [
+        normalize("NFC", text) if text else None for text in encoded.dictionary.to_pylist()
+    ], np.from_dlpack(encoded.indices)
 
 
 def keys(cells: Any) -> tuple[Array, Array]:
@@ -90,7 +93,7 @@ def keys(cells: Any) -> tuple[Array, Array]:
 
 
 def _canonical(label: str) -> float | str:
-    word = label.strip().casefold()
+    word = normalize("NFC", label).strip().casefold()
     try:
         return float({"true": "1", "false": "0"}.get(word, word.replace(",", ".")))
     except ValueError:

@@ -92,7 +92,7 @@ def charts(pos: Array, neg: Array, thresholds: int, from_logits: bool) -> Iterat
     def distribution(axes: Any) -> None:
         odds = np.log(middles / (1 - middles))
         ends = np.array([odds[rows > 0].min() - 0.01, odds[rows > 0].max() + 0.01])
-        bins = np.linspace(*ends, 41)
+        bins = np.linspace(ends[0], ends[1], 41)
         for weights, colour, name in ((neg, _NEGATIVE, "negatives"), (pos, _POSITIVE, "positives")):
             shares = np.histogram(odds, bins, weights=weights / weights.sum())[0]
             axes.stairs(shares, sigmoid(bins), fill=True, alpha=0.5, color=colour, label=name)

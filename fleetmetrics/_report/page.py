@@ -25,10 +25,10 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #1c2127; background: #fff; 
        margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #d8dde3 }
 h3, figcaption { font-size: 1rem; font-weight: 600; margin: 1rem 0 .4rem }
-dl { display: grid; grid-template-columns: repeat(auto-fill, minmax(8.5rem, 1fr)); gap: .5rem; margin: 0 }
+dl { display: grid; grid-template-columns: repeat(auto-fill, minmax(11rem, 1fr)); gap: .5rem; margin: 0 }
 dl div { background: #f3f5f7; border-radius: 6px; padding: .45rem .7rem }
 dt, .quiet { color: #56606b; font-size: .85rem }
-dd { margin: 0; font-size: 1.1rem; font-weight: 600 }
+dd { margin: 0; white-space: nowrap; font-size: 1.1rem; font-weight: 600 }
 .charts { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(24rem, 100%), 1fr)); gap: 0 1.5rem }
 figure { margin: 0 } svg { width: 100%; height: auto }
 .scroll { overflow: auto; max-height: 34rem }
@@ -59,7 +59,11 @@ def _figures(figures: Figures) -> Iterator[str]:
 def _curves(state: Tree) -> Iterator[str]:
     for path, metric in metrics_in(state):
         if isinstance(metric, (Bucketed, PaddleCounters)) and "stat_pos" in metric._parts:
-            pos, neg, options = metric.stat_pos.value, metric.stat_neg.value, metric._options
+            pos, neg, options = (
+                metric.counter("stat_pos").value,
+                metric.counter("stat_neg").value,
+                metric._options,
+            )
             yield f"<h2>Curves{' of ' if path else ''}{_text(path)}</h2>"
             if not (pos.any() and neg.any()):
                 yield "<p class=quiet>Curves need both positive and negative rows.</p>"

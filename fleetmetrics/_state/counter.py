@@ -25,7 +25,7 @@ def identity(reduce: str, dtype: np.dtype[Any]) -> float:
 
 
 def _reading(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda self, *others: function(self.value, *others)
+    return lambda self, *others, **options: function(self.value, *others, **options)
 
 
 def _reflected(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -59,6 +59,14 @@ class Counter(Field):
     @property
     def shape(self) -> tuple[int, ...]:
         return self._array.shape
+
+    @property
+    def ndim(self) -> int:
+        return self._array.ndim
+
+    @property
+    def size(self) -> int:
+        return self._array.size
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -125,12 +133,12 @@ class Counter(Field):
                 )
         _RULES[self._reduce].at(self._array, index, values)
 
-    def __iadd__(self, x: Any) -> Counter:
+    def __iadd__(self, x: Any) -> Counter:  # type: ignore[misc]
         self._require_sum("+=")
         self.update(x)
         return self
 
-    def __isub__(self, x: Any) -> Counter:
+    def __isub__(self, x: Any) -> Counter:  # type: ignore[misc]
         self._require_sum("-=")
         values = self._accept(x)
         if values.dtype.kind == "i" and (values == INT64_MIN).any():
@@ -162,6 +170,14 @@ class Counter(Field):
     __gt__, __ge__ = _reading(operator.gt), _reading(operator.ge)
     __eq__, __ne__ = _reading(operator.eq), _reading(operator.ne)
 
+    astype, reshape, copy = (
+        _reading(np.ndarray.astype),
+        _reading(np.ndarray.reshape),
+        _reading(np.ndarray.copy),
+    )
+    sum, mean, item = _reading(np.ndarray.sum), _reading(np.ndarray.mean), _reading(np.ndarray.item)
+    max, min, tolist = _reading(np.ndarray.max), _reading(np.ndarray.min), _reading(np.ndarray.tolist)
+
     def __float__(self) -> float:
         return float(self._array.item())
 
@@ -186,23 +202,6 @@ class Counter(Field):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self.value, dtype)
-
-    def __getattr__(self, name: str) -> Any:
-        if name in (
-            "astype",
-            "sum",
-            "max",
-            "min",
-            "mean",
-            "item",
-            "tolist",
-            "reshape",
-            "ndim",
-            "size",
-            "copy",
-        ):
-            return getattr(self.value, name)
-        raise AttributeError(f"A Counter has no {name!r}. Its .value is a numpy array.")
 
     def __format__(self, spec: str) -> str:
         return format(self.value, spec)

@@ -49,8 +49,8 @@ def reduce_whole(copy: Part, link: Link) -> None:
         for arrays in link.all_gather(parcel):
             for index, leaf in enumerate(gathered):
                 leaf._absorb(arrays, str(index))
-    for leaf in leaves:
-        leaf._is_global = True
+    for field in leaves:
+        field._is_global = True
 
 
 def _reduce_counters(copy: Part, link: Link) -> list[Field]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from .._errors import listed, name_ranks
+from .._errors import RankError, listed, name_ranks
 from .._types import Array
 from .header import HEADER
 from .link import NO_NUMBERS
@@ -93,6 +93,8 @@ class MpiLink(Peers):
             self._present.add(sender)
         elif kind == "gone":
             self._gone[sender] = words[0]
+            if self._parting is not None and self.failure is None:
+                self._say_gone()
             self.failure = self.failure or f"rank {sender} {words[0]}"
         elif kind == "failed":
             self.failure, self.timed_out = self.failure or words[0], self.timed_out or words[1]
@@ -113,12 +115,15 @@ class MpiLink(Peers):
     def _announce(self) -> None:
         self._send(["failed", self.failure, self.timed_out])
 
-    def _describe_leavers(self, count: int, rank_sum: int) -> str:
-        self._listen_until(lambda: len(self._gone) >= count, 1.0)
-        if len(self._gone) < count:
-            return super()._describe_leavers(count, rank_sum)
-        ways = dict.fromkeys(self._gone.values())
-        return listed(f"{name_ranks(r for r, how in self._gone.items() if how == way)} {way}" for way in ways)
+    def _error(self, leavers: int = 0) -> RankError:
+        if (leavers or self._gone) and not self.timed_out:  # Their notes say who they are, and why they left.
+            self._listen_until(lambda: 0 < leavers <= len(self._gone), 1.0 if leavers else 0.2)
+            if len(self._gone) >= leavers:
+                self.failure = listed(
+                    f"{name_ranks(rank for rank, how in self._gone.items() if how == way)} {way}"
+                    for way in dict.fromkeys(self._gone.values())
+                )
+        return super()._error()
 
     def _say_gone(self) -> None:
         self.failure = f"rank {self.rank} {self._parting}"

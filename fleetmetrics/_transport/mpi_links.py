@@ -37,7 +37,7 @@ def link_for(comm: Any) -> Link:
     if comm.size == 1:
         return ALONE
     key = _key or _install()
-    link: MpiLink | None = comm.Get_attr(key)  # type: ignore[assignment]
+    link: MpiLink | None = comm.Get_attr(key)
     if link is None:
         _free_answered()
         link = MpiLink(comm.rank, comm.size)
@@ -62,13 +62,13 @@ def _install() -> int:
 
 def _notice_aborts() -> None:
     """`python -m mpi4py` aborts on a bad exit status only after the exit hooks, which must then not wait."""
-    set_status: Callable[[int], None] = MPI._set_abort_status  # type: ignore[attr-defined]
+    set_status: Callable[[int], None] = MPI._set_abort_status
 
     def noticing(status: int) -> None:
         exits.note_crash(f"exited with status {status}")
         set_status(status)
 
-    MPI._set_abort_status = noticing  # type: ignore[attr-defined]
+    MPI._set_abort_status = noticing
 
 
 def _on_free(comm: MPI.Comm, key: int, link: MpiLink) -> None:

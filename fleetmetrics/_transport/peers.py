@@ -42,7 +42,7 @@ class Peers(Link):
         self.step = 0
         self._call = "fleet.init"
         self._last_call = time.monotonic()
-        self._header = np.zeros(HEADER.size // 8)
+        self._header: Any = np.zeros(HEADER.size // 8)
 
     @abstractmethod
     def _start_reduce(self, values: Array, rule: str) -> Done: ...
@@ -69,10 +69,6 @@ class Peers(Link):
     @abstractmethod
     def _announce(self) -> None:
         """Tell every rank of `failure`."""
-
-    def _describe_leavers(self, count: int, rank_sum: int) -> str:
-        who = f"rank {rank_sum}" if count == 1 else f"{count} ranks"
-        return f"{who} left without making this call"
 
     def _listen_until(self, done: Done, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -122,8 +118,9 @@ class Peers(Link):
         self.wait(self._start_reduce(header, "sum"), header)
         sums = HEADER.unpack_from(header)
         if sums[3]:
-            self.failure = self._describe_leavers(int(sums[3]), int(sums[4]))
-            raise self._error()
+            who = f"rank {sums[4]:.0f}" if sums[3] == 1 else f"{sums[3]:.0f} ranks"
+            self.failure = f"{who} left without making this call"
+            raise self._error(int(sums[3]))
         return sums
 
     def _compare(self, report: dict[str, Any]) -> list[dict[str, Any]]:
@@ -207,7 +204,7 @@ class Peers(Link):
         except RuntimeWarning as warning:  # A filter that makes warnings errors must not end a slow job.
             print(warning, file=sys.stderr)
 
-    def _error(self) -> RankError:
+    def _error(self, leavers: int = 0) -> RankError:
         cure = (
             "Look at what is holding that up, or raise the limit with fleet.init(timeout=...)."
             if self.timed_out

@@ -45,7 +45,7 @@ def figures(metrics, form, **options):
 
 scope = paddle.static.global_scope()
 as_array = lambda variable: np.array(scope.find_var(variable.name).get_tensor())
-flat = lambda variable: as_array(variable) if variable.name in (stat_pos.name, stat_neg.name) else as_array(variable).ravel()
+flat = lambda variable: as_array(variable).ravel() if as_array(variable).size == 1 else as_array(variable)
 say(json.dumps(figures(theirs, flat, util=Util())))
 for form in (lambda variable: variable, lambda variable: variable.name, as_array):
     for options in ({}, {"scope": scope}, {"util": Util()}):

@@ -75,7 +75,8 @@ def test_an_exchange_beyond_2_to_the_31_bytes(mpirun):
         link, count = world.link(), 2**28 + 12345
         (parcel, _) = link.all_to_all([{}, {"rows": np.arange(count)}] if rank == 0 else [{}, {}])
         if rank:
-            say(parcel["rows"].nbytes > 2**31, bool((np.diff(parcel["rows"]) == 1).all()), parcel["rows"][-1] == count - 1)
+            rows = parcel["rows"]
+            say(rows.nbytes > 2**31, bool((np.diff(rows) == 1).all()), rows[-1] == count - 1)
     """,
         seconds=300,
     )
