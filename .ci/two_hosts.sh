@@ -14,8 +14,10 @@ for host in $a $b; do
     ip -n $host link set lo up
 done
 
+sleep 2 # Until the kernel reports the link as running, UCX passes it over.
+
 # The namespaces share one machine's memory, which real hosts do not.
-export UCX_TLS=tcp,self UCX_NET_DEVICES=wire FI_PROVIDER=tcp
+export UCX_TLS=tcp,self
 node() { timeout -k 5 120 ip netns exec "$1" bash "$checkout/docker/node.sh" "${@:2}"; }
 node $b join 1 &
 node $a lead 10.77.0.1 10.77.0.1:2,10.77.0.2:2 python "$checkout/scripts/train_digits.py" | tee job.txt

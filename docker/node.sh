@@ -25,7 +25,7 @@ hand_out() {
     local line index=0
     while IFS= read -r line; do
         case $line in
-        HYDRA_LAUNCH_END) join 0 & ;;
+        HYDRA_LAUNCH_END) join 0 </dev/null & ;;
         "HYDRA_LAUNCH: "*)
             echo "${line#HYDRA_LAUNCH: }" >.launch/draft
             mv .launch/draft ".launch/$((index++))"
