@@ -89,7 +89,9 @@ def add_up(
     headers = [Header(*shares[index % link.size][index // link.size]) for index in range(len(names))]
     missing = survey.check(headers, allow_partial)
     state = _empty_state(headers[0])
-    own = list(_by_rank(headers).items())[link.rank :: link.size]
+    # One rank's figures need all its files in one place. Otherwise any file may go anywhere.
+    lots = list(_by_rank(headers).items()) if per_rank else list(enumerate([each] for each in headers))
+    own = lots[link.rank :: link.size]
 
     def read_own() -> list[tuple[int, Figures]]:
         by_rank = []

@@ -21,9 +21,9 @@ from ._types import INT64_MIN, Arrays, Spec
 
 def place(comm: Any, rank: int | None, world_size: int | None) -> tuple[int, int]:
     if rank is None or world_size is None:
-        if comm is None:
-            world.refuse_helper_process()
         own_rank, own_size = world.place(comm)
+        if comm is None and own_size > 1:
+            world.refuse_helper_process()
         if own_size == 1 and comm is None and launch.in_job_array() and not launch.asked_to_run_alone():
             raise LaunchError(
                 "This is a task of a job array, which no launcher numbers. Pass rank= (from 0) and world_size=. "

@@ -65,6 +65,19 @@ def test_the_constructors_arguments_must_agree():
         Spread().merge(Spread(2))
 
 
+def test_only_a_users_own_metric_may_set_its_nan_policy():
+    class Own(Spread):
+        def __init__(self, policy):
+            super().__init__()
+            self.nan_policy = policy
+
+    assert Own("omit").nan_policy == "omit"
+    with pytest.raises(fm.InputError, match="'raise' or 'omit'"):
+        Own("skip")
+    with pytest.raises(fm.InputError, match="Build a new one"):
+        fm.AUC().nan_policy = "omit"
+
+
 def test_a_figure_must_be_one_number():
     class Wide(fm.Metric):
         def calculate(self):

@@ -61,13 +61,22 @@ class Metric(Tree):
         return self
 
     def __init__(self, *, nan_policy: str = "raise") -> None:
-        if nan_policy not in ("raise", "omit"):
-            raise InputError(f"nan_policy is {nan_policy!r}. It must be 'raise' or 'omit'.")
-        self._nan_policy = self._options["nan_policy"] = nan_policy
+        self._choose_nan_policy(nan_policy)
+
+    def _choose_nan_policy(self, policy: str) -> None:
+        if policy not in ("raise", "omit"):
+            raise InputError(f"nan_policy is {policy!r}. It must be 'raise' or 'omit'.")
+        self._nan_policy = self._options["nan_policy"] = policy
 
     @property
     def nan_policy(self) -> str:
         return self._nan_policy
+
+    @nan_policy.setter
+    def nan_policy(self, policy: str) -> None:
+        if policy != self._nan_policy and any(getattr(kind, "_built_in", False) for kind in type(self).mro()):
+            raise InputError(f"nan_policy shapes this metric's state. Build a new one with {policy!r}.")
+        self._choose_nan_policy(policy)
 
     def counter(
         self, name: str, shape: int | tuple[int, ...] = (), dtype: Any = "float64", reduce: str = "sum"

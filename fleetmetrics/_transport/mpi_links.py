@@ -36,7 +36,7 @@ def link_for(comm: Any) -> Link:
         raise InputError("comm is null, freed or an intercommunicator. Only a group's members can use it.")
     if comm.size == 1:
         return ALONE
-    key = _key or _install()
+    key = _install() if _key is None else _key
     link: MpiLink | None = comm.Get_attr(key)
     if link is None:
         _free_answered()

@@ -137,6 +137,21 @@ def test_a_data_loader(mpirun, method, start):
     assert refusal.startswith("LaunchError: This process is a helper")
 
 
+@pytest.mark.parametrize(("ranks", "ending"), [(1, "rank-00000.npz"), (2, "FLEETMETRICS_WORLD=single.")])
+def test_a_helper_may_dump_only_where_it_cannot_pass_for_one_of_several_ranks(mpirun, ranks, ending):
+    outcome = mpirun(
+        ranks,
+        """
+        fleet.init()
+        if os.fork() == 0:
+            attempt(lambda: fleet.dump(fm.Mean(), "stats"))
+            os._exit(0)
+        os.wait()
+    """,
+    ).quiet()
+    assert outcome.said(0)[0].endswith(ending)
+
+
 @pytest.mark.parametrize(("ending", "status"), [("sys.exit()", 0), ("sys.exit(7)", 7), ("raise KeyError", 1)])
 def test_a_forked_childs_exit_does_not_disturb_the_job(mpirun, ending, status):
     outcome = mpirun(
