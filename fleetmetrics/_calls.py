@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from . import _kernels
 from ._arrays import to_numbers, to_wide
 from ._errors import InputError, warn
 from ._lookup import resolve
@@ -94,16 +95,13 @@ def _read_histograms(stat_pos: Any, stat_neg: Any, scope: Any, notes: list[str])
         raise InputError(
             f"stat_pos has {len(rows[0])} buckets and stat_neg has {len(rows[1])}. They must be equal."
         )
-    both = np.array(rows, np.float64)
-    # As bits, the negative, infinite and NaN values are all above the finite counts, so one pass finds them.
-    if both.view(np.uint64).max() >= 0x7FF0 << 48 and len(
-        bad := np.argwhere(~((both >= 0) & (both < np.inf)))
-    ):
-        side, bucket = bad[0]
-        raise InputError(
-            f"{('stat_pos', 'stat_neg')[side]} holds {rows[side][bucket]} in bucket {bucket}. "
-            "A count must be finite, and not negative."
-        )
+    both = np.empty((2, len(rows[0])))
+    for name, counts, out in (("stat_pos", rows[0], both[0]), ("stat_neg", rows[1], both[1])):
+        if not (_kernels.active.copy_counts(counts, out) or _kernels.twin.copy_counts(counts, out)):
+            bucket = ((out >= 0) & (out < np.inf)).argmin()
+            raise InputError(
+                f"{name} holds {counts[bucket]} in bucket {bucket}. A count must be finite, and not negative."
+            )
     return both
 
 

@@ -160,6 +160,27 @@ def test_the_sort_is_stable(kernel, dtype, n):
         np.testing.assert_array_equal([values, alone], [expected[order]] * 2)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("n", [0, 1, 1001])
+def test_locating_sorted_keys(kernel, dtype, n):
+    rng = np.random.default_rng(0)
+    pool = np.array([-np.inf, -0.0, 0.0, np.inf, *rng.normal(size=200)], dtype)
+    values, keys = np.sort(rng.choice(pool, n)), np.sort(rng.choice(pool, 301))
+    places = np.empty((2, len(keys)), np.int64)
+    _kernels.active.locate(values, keys, places)
+    np.testing.assert_array_equal(places, [(values < keys[:, None]).sum(1), (values <= keys[:, None]).sum(1)])
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "i8", "u8", "f4", "f8"])
+def test_copying_counts(kernel, dtype):
+    counts, out = (np.arange(2054) % 100).astype(dtype)[::2], np.empty(1027)
+    assert _kernels.active.copy_counts(counts, out)
+    np.testing.assert_array_equal(out, counts)
+    for bad in {"i": [-1], "u": [], "f": [-1e-30, np.nan, np.inf]}[dtype[0]]:
+        counts[-1] = bad
+        assert not _kernels.active.copy_counts(counts, out)
+
+
 @pytest.mark.skipif(not _kernels.tuned, reason="no C kernel")
 @pytest.mark.parametrize(("metric", "shape"), [(fm.CTR(), 2**24), (fm.Accuracy(), (2**16, 256))])
 def test_large_batches_release_the_gil(metric, shape):

@@ -32,10 +32,12 @@ static PyObject *use(PyObject *module, PyObject *name) {
 static PyMethodDef methods[] = {
     FASTCALL(count_buckets),
     FASTCALL(count_top_k),
+    FASTCALL(copy_counts),
     FASTCALL(sweep_pairs),
     FASTCALL(sweep_spread),
     FASTCALL(bucket_error),
     FASTCALL(sort_in_place),
+    FASTCALL(locate),
     {"instruction_sets", instruction_sets, METH_NOARGS, NULL},
     {"use", use, METH_O, NULL},
     {NULL, NULL, 0, NULL},

@@ -92,10 +92,12 @@ static inline int block_length(Py_ssize_t rows, Py_ssize_t start) {
 
 PyObject *count_buckets(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *count_top_k(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *copy_counts(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *sweep_pairs(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *sweep_spread(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *bucket_error(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *sort_in_place(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *locate(PyObject *, PyObject *const *, Py_ssize_t);
 
 #pragma GCC visibility pop
 #endif

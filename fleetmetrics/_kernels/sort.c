@@ -1,8 +1,13 @@
-/* A stable radix sort, for the metrics that keep rows. */
+/* A stable radix sort and a search of its result, for the metrics that keep rows. */
 #include "native.h"
 
 #define DIGIT_BITS 11
 #define DIGITS (1 << DIGIT_BITS)
+
+/* A pass writes to more places at once than the processor's own prefetcher can follow. */
+static inline void prepare_next_line(const void *written) {
+    __builtin_prefetch((const void *)((uintptr_t)written + 64), 1, 2);
+}
 
 /* Sorts by the bits, once they are mapped to unsigned keys of the same order. Gives 0 if memory is short. */
 #define RADIX_SORT(name, Key, WIDTH)                                                                       \
@@ -27,8 +32,8 @@
             }                                                                                              \
             for (size_t i = 0; i < n; i++) {                                                               \
                 size_t at = place[from[i] >> shift & (DIGITS - 1)]++;                                      \
-                to[at] = from[i];                                                                          \
-                if (carried) carry_to[at] = carry_from[i];                                                 \
+                to[at] = from[i], prepare_next_line(to + at);                                              \
+                if (carried) carry_to[at] = carry_from[i], prepare_next_line(carry_to + at);               \
             }                                                                                              \
             Key *filled = to;                                                                              \
             int64_t *carry_filled = carry_to;                                                              \
@@ -64,6 +69,39 @@ PyObject *sort_in_place(PyObject *module, PyObject *const *args, Py_ssize_t narg
             Py_END_ALLOW_THREADS
             if (!sorted) PyErr_NoMemory();
         }
+    }
+    release(&held);
+    if (PyErr_Occurred()) return NULL;
+    Py_RETURN_NONE;
+}
+
+#define WALK(T)                                                    \
+    {                                                              \
+        const T *all = views[0]->buf, *keys = views[1]->buf;       \
+        for (Py_ssize_t i = 0, below = 0, up_to = 0; i < n; i++) { \
+            while (below < size && all[below] < keys[i]) below++;  \
+            if (up_to < below) up_to = below;                      \
+            while (up_to < size && all[up_to] <= keys[i]) up_to++; \
+            places[i] = below, places[n + i] = up_to;              \
+        }                                                          \
+    }
+
+/* locate(values, keys, places) -> None */
+PyObject *locate(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    if (!takes(nargs, 3)) return NULL;
+    Held held;
+    held.count = 0;
+    Py_buffer *views[3];
+    for (int i = 0; i < 3 && !PyErr_Occurred(); i++)
+        views[i] = hold(&held, args[i], PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | (i == 2 ? PyBUF_WRITABLE : 0));
+    if (!PyErr_Occurred()) {
+        Type type = type_of(views[0]);
+        Py_ssize_t size = views[0]->len / views[0]->itemsize, n = views[1]->len / views[1]->itemsize;
+        int64_t *places = views[2]->buf;
+        if (type > F64 || type_of(views[1]) != type || type_of(views[2]) != I64 || views[2]->len != 16 * n)
+            PyErr_SetString(PyExc_TypeError, "expected floats of one type, and two int64 for each key");
+        else if (type == F32) WALK(float)
+        else WALK(double)
     }
     release(&held);
     if (PyErr_Occurred()) return NULL;

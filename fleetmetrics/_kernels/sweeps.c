@@ -1,4 +1,4 @@
-/* Walks over a pair of histograms. They add in the twin's order, so both give the same bits. */
+/* Walks over histograms. They add in the twin's order, so both give the same bits. */
 #include "native.h"
 
 typedef struct {
@@ -15,6 +15,25 @@ static int hold_pair(Pair *pair, PyObject *const *args) {
         return 1;
     release(&pair->held);
     return 0;
+}
+
+/* copy_counts(counts, out) -> bool */
+PyObject *copy_counts(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    if (!takes(nargs, 2)) return NULL;
+    Held held;
+    held.count = 0;
+    Column counts;
+    WeightTally tally = {0, 0, 0};
+    Py_ssize_t buckets = -1;
+    double *out = hold_doubles(&held, args[1], PyBUF_WRITABLE, &buckets);
+    int good = out && hold_column(&held, args[0], buckets, 0, &counts);
+    for (Py_ssize_t start = 0; good && start < buckets; start += BLOCK) {
+        int n = block_length(buckets, start);
+        loops->load_doubles(from_row(counts, start), n, out + start);
+        good = loops->tally_weights(out + start, n, &tally);
+    }
+    release(&held);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(good);
 }
 
 /* sweep_pairs(pos, neg) -> (positives, negatives, wins, ties) */

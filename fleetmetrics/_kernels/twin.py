@@ -59,6 +59,12 @@ def count_top_k(pred: Array, label: Array, weight: Array | None, k: int) -> tupl
     return len(pred), float(weights.sum()), float(weights[ahead.sum(axis=1) < k].sum())
 
 
+def copy_counts(counts: Array, out: Array) -> bool:
+    """Copy to float64. Gives whether every count is known to be finite, and not negative."""
+    out[:] = counts
+    return bool(out.min() >= 0 and out.max() < np.inf)
+
+
 def _sum_in_order(terms: Array) -> float:
     return float(np.cumsum(terms)[-1]) if len(terms) else 0.0
 
@@ -113,3 +119,8 @@ def sort_in_place(values: Array, carried: Array | None) -> None:
     if carried is not None:
         carried[:] = carried[np.argsort(values, kind="stable")]
     values.sort()
+
+
+def locate(values: Array, keys: Array, places: Array) -> None:
+    """Both are sorted. Set the two rows of `places` to how many values are below each key, and up to it."""
+    places[:] = values.searchsorted(keys, "left"), values.searchsorted(keys, "right")

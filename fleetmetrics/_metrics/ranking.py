@@ -15,6 +15,9 @@ from .._types import INT64_MAX, Array, Arrays, Figures
 from .batch import Batch, column, key_column
 from .row_metric import RowMetric
 
+#: Picking rows makes an index of 8 bytes a row, which for this many stays in the cache.
+_BLOCK = 2**16
+
 
 def _scores_and_weights(batch: Batch) -> Arrays:
     columns = {"score": batch.floats("pred")}
@@ -36,12 +39,13 @@ class ExactAUC(RowMetric):
         """Add rows: a column of any real scores, and labels of 0 or 1."""
         batch = self._batch({"pred": column(pred, "pred"), "label": column(label, "label")}, weight)
         positive, columns = batch.positives(), _scores_and_weights(batch)
-        chunks = {
-            table: {name: values.compress(wanted) for name, values in columns.items()}
-            for table, wanted in (("pos", positive), ("neg", ~positive))
-        }
+        chunks = [
+            (table, {name: values[block].compress(wanted) for name, values in columns.items()})
+            for block in (slice(start, start + _BLOCK) for start in range(0, len(batch), _BLOCK))
+            for table, wanted in (("pos", positive[block]), ("neg", ~positive[block]))
+        ]
         with LOCK:
-            for table, chunk in chunks.items():
+            for table, chunk in chunks:
                 self._rows.append(table, chunk)
             self._tally(len(batch), batch.omitted)
 

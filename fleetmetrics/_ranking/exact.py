@@ -15,7 +15,7 @@ import numpy as np
 from .._state.rows import ScoreRows, concatenate
 from .._transport.link import Link
 from .._types import Array, Arrays, Figures
-from .sorting import sort_in_place
+from .sorting import locate, sort_in_place
 
 _SAMPLES = 1024
 _BLOCK = 2**16
@@ -73,10 +73,7 @@ def _share_of_wins(pos: Arrays, neg: Arrays) -> float:
     shares = []
     for start in range(0, len(pos["score"]), _BLOCK):
         block = _between(pos, start, start + _BLOCK)
-        scores = block["score"]
-        first, last = bisect_left(neg["score"], scores[0]), bisect_right(neg["score"], scores[-1])
-        near = neg["score"][first:last]
-        lower, upper = first + near.searchsorted(scores, "left"), first + near.searchsorted(scores, "right")
+        lower, upper = locate(neg["score"], block["score"])
         beaten = (lower + upper if below is None else below[lower] + below[upper]) / (2 * negatives)
         shares.append(float((beaten * block.get("weight", 1)).sum()) / positives)
     return math.fsum(shares)
@@ -88,7 +85,10 @@ def _joined(pieces: list[Arrays]) -> Arrays:
         return pieces.pop()
     rows = concatenate(pieces)
     pieces.clear()
-    return _sorted(rows)
+    if "weight" in rows:
+        return _sorted(rows)
+    rows["score"].sort(kind="stable")  # It finds the sorted runs, and only merges them.
+    return rows
 
 
 def exact_figures(states: list[ScoreRows], link: Link) -> list[Figures]:

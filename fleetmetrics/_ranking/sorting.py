@@ -1,5 +1,6 @@
 """Sorting and grouping of columns, with no Python loop over rows or groups."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from itertools import count
 from typing import Any
@@ -15,6 +16,16 @@ _RADIX_FROM = 2048
 
 def sort_in_place(values: Array, carried: Array | None = None) -> None:
     (_kernels.active if len(values) >= _RADIX_FROM else _kernels.twin).sort_in_place(values, carried)
+
+
+def locate(values: Array, keys: Array) -> Array:
+    """Give how many of the sorted values are below each sorted key, and how many are up to it."""
+    first, last = bisect_left(values, keys[0]), bisect_right(values, keys[-1])
+    places = np.empty((2, len(keys)), np.int64)
+    (_kernels.active if values.dtype == keys.dtype else _kernels.twin).locate(
+        values[first:last], keys, places
+    )
+    return first + places
 
 
 def refine(order: Array, values: Array) -> Array:

@@ -88,8 +88,13 @@ def fields(part: Part) -> list[Field]:
     """The leaves, in an order that is the same on every rank."""
     if isinstance(part, Field):
         return [part]
-    children = part._parts
-    return [field for name in sorted(children) for field in fields(children[name])]
+    found = []
+    for _, child in sorted(part._parts.items()):
+        if isinstance(child, Field):  # Most children are, and a call for each would double the cost.
+            found.append(child)
+        else:
+            found += fields(child)
+    return found
 
 
 def holds(part: Part, kind: type[Field]) -> bool:
