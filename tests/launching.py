@@ -9,6 +9,7 @@ import textwrap
 import time
 from dataclasses import dataclass
 
+STARTED_IN = os.getcwd()  # Some tests move, and the launcher's path may be relative.
 PRELUDE = """
 import os, sys, time
 import numpy as np
@@ -88,7 +89,7 @@ class Launcher:
     def __init__(self, command, directory):
         self.command, self.directory = shlex.split(command), directory
         if os.sep in self.command[0]:
-            self.command[0] = os.path.abspath(self.command[0])
+            self.command[0] = os.path.join(STARTED_IN, self.command[0])
 
     def __call__(self, ranks, source, before="", python=(), **options):
         return self.python(ranks, *python, write_job(self.directory, source, before), **options)
