@@ -51,6 +51,8 @@ def is_foreign(util: Any) -> bool:
 
 
 def _find(value: Any, scope: Any, argument: str) -> Any:
+    if type(value) is np.ndarray:
+        return value
     value = resolve(value, scope, argument)
     if isinstance(value, Counter) and value._is_global:
         raise InputError(f"{argument} {_ALREADY_GLOBAL}")

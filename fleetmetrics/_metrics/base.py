@@ -146,11 +146,15 @@ class Metric(Tree):
         if not self._built_in:
             return self._clone_deeply(empty)
         twin = object.__new__(type(self))
-        parts = {name: part._clone(empty) for name, part in self._parts.items()}
-        clones = {id(part): parts[name] for name, part in self._parts.items()}
-        twin.__dict__.update({name: clones.get(id(v), v) for name, v in self.__dict__.items()}, _parts=parts)
+        attributes = twin.__dict__
+        attributes.update(self.__dict__, _parts={})
+        for name, part in self._parts.items():
+            clone = attributes["_parts"][name] = part._clone(empty)
+            for attribute in (name, "_" + name):  # The only ones by which a built-in may refer to a part.
+                if attributes.get(attribute) is part:
+                    attributes[attribute] = clone
         if empty:
-            twin.__dict__.pop("_origins", None)
+            attributes.pop("_origins", None)
         return twin
 
     def _clone_deeply(self: M, empty: bool) -> M:

@@ -235,10 +235,10 @@ class Counter(Field):
 
     def _clone(self, empty: bool = False) -> Counter:
         twin = object.__new__(Counter)
-        if not empty:
-            twin.__dict__.update(self.__dict__)
-        twin._reduce = self._reduce
-        twin._array = self._untouched(self.shape, self.dtype) if empty else self._array.copy()
+        if empty:
+            twin._reduce, twin._array = self._reduce, self._untouched(self.shape, self.dtype)
+        else:
+            twin.__dict__ = {**self.__dict__, "_array": self._array.copy()}
         return twin
 
     def _adopt(self, other: Counter) -> None:

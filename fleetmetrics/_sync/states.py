@@ -84,8 +84,9 @@ def _joined(counters: list[Counter], dtype: type, *more: Array) -> Array:
 def _hand_back(counters: list[Counter], flat: Array) -> None:
     start = 0
     for counter in counters:
-        end = start + counter._array.size
-        counter._array, start = flat[start:end].reshape(counter._array.shape), end
+        own = counter._array
+        counter._array = flat[start : start + own.size].reshape(own.shape) if own.ndim else flat[start, ...]
+        start += own.size
 
 
 def _all_reduce(counters: list[Counter], link: Link) -> None:
