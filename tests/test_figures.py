@@ -63,6 +63,12 @@ def test_ctr_from_logits(rng, weight, kernel):
     assert figures["predicted_ctr"] == pytest.approx(np.average(expit(x), weights=weight), rel=1e-12)
 
 
+@pytest.mark.parametrize("likelihood", [1e-12, 1e-3, 1 - 1e-8, 1 - 1e-12])
+def test_logloss_when_every_row_is_extreme(likelihood, kernel):
+    logloss = fm.CTR()(np.full(1021, likelihood), np.ones(1021))["logloss"]
+    assert logloss == pytest.approx(-math.log(likelihood), rel=1e-14, abs=1e-16)
+
+
 def test_curves(rng, weight):
     p, y = binary(rng, 1000).values()
     metric = fm.AUC()

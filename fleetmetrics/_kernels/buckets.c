@@ -2,7 +2,6 @@
 #include "native.h"
 
 #define DEFAULT_BUCKETS 16384
-#define ALIGNED __attribute__((aligned(64)))
 
 /* The order of the state's arrays. AUC's end before TOTAL. */
 enum { NEG, POS, COUNT, WEIGHTED, TOTAL, ABSERR, SQRERR, PROB, LOGLOSS, CTR_FIELDS };

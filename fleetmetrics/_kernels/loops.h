@@ -10,14 +10,16 @@
 
 /* Any label but 0 and 1 comes out above 1. */
 TARGET static void NAME(load_labels)(Column column, int n, uint32_t *restrict out) {
+    uint64_t seen = 0;
     switch (column.type) {
     case F32: LOAD(float, v == 0 ? 0 : v == 1 ? 1 : 2) break;
     case F64: LOAD(double, v == 0 ? 0 : v == 1 ? 1 : 2) break;
     case I8: case U8: LOAD(uint8_t, v) break;
     case I16: case U16: LOAD(uint16_t, v) break;
     case I32: case U32: LOAD(uint32_t, v) break;
-    default: LOAD(uint64_t, (uint32_t)(v < 2 ? v : 2)) break;
+    default: LOAD(uint64_t, (seen |= v, (uint32_t)v)) break;
     }
+    if (seen >> 32) { LOAD(uint64_t, v < 2 ? (uint32_t)v : 2) } /* Cutting to 32 bits may have hidden one. */
 }
 
 TARGET static void NAME(load_doubles)(Column column, int n, double *restrict out) {
@@ -123,24 +125,41 @@ TARGET INLINE double NAME(exp_of_negative)(double x) {
     return MULADD(odd, r, MULADD(even, r2, 1.)) * from_bits(((uint64_t)bits64(shifted) + 1023) << 52);
 }
 
-TARGET INLINE double NAME(log_of_normal)(double x) {
+/* The weighted sum of the logs of `x`, which it overwrites. Short loops overlap better than one long one. */
+TARGET INLINE double NAME(sum_of_logs)(double *restrict x, int weighted, const double *weights, int n) {
     const uint64_t root_half = 0x3fe6a09e667f3bcd, one = 0x3ff0000000000000, fraction = (1ull << 52) - 1;
-    uint64_t moved = (uint64_t)bits64(x) + (one - root_half);
-    double octaves = from_bits(0x4330000000000000 | moved >> 52) - (0x1p52 + 1023);
-    double mantissa = from_bits((moved & fraction) + root_half);
-    double s = (mantissa - 1) / (mantissa + 1), s2 = s * s, s4 = s2 * s2, even = 2 / 17., odd = 2 / 15.;
-    even = MULADD(even, s4, 2 / 13.), odd = MULADD(odd, s4, 2 / 11.);
-    even = MULADD(even, s4, 2 / 9.), odd = MULADD(odd, s4, 2 / 7.);
-    even = MULADD(even, s4, 2 / 5.), odd = MULADD(odd, s4, 2 / 3.);
-    return MULADD(octaves, 0.6931471805599453, s * MULADD(odd, s2, MULADD(even, s4, 2.)));
+    double octaves[BLOCK] ALIGNED, total = 0;
+    /* Without weights, one log serves a product of up to 8 rows, which is at least 1e-96. */
+    for (int fold = 0; !weighted && fold < 3; fold++) {
+        int pairs = n / 2;
+        n -= pairs;
+#pragma omp simd
+        for (int i = 0; i < pairs; i++) x[i] *= x[n + i];
+    }
+    for (int i = 0; i < n; i++) {
+        uint64_t moved = (uint64_t)bits64(x[i]) + (one - root_half);
+        double mantissa = from_bits((moved & fraction) + root_half);
+        octaves[i] = from_bits(0x4330000000000000 | moved >> 52) - (0x1p52 + 1023);
+        x[i] = (mantissa - 1) / (mantissa + 1);
+    }
+#pragma omp simd reduction(+ : total)
+    for (int i = 0; i < n; i++) {
+        double s = x[i], s2 = s * s, s4 = s2 * s2, even = 2 / 17., odd = 2 / 15.;
+        even = MULADD(even, s4, 2 / 13.), odd = MULADD(odd, s4, 2 / 11.);
+        even = MULADD(even, s4, 2 / 9.), odd = MULADD(odd, s4, 2 / 7.);
+        even = MULADD(even, s4, 2 / 5.), odd = MULADD(odd, s4, 2 / 3.);
+        double log = MULADD(octaves[i], 0.6931471805599453, s * MULADD(odd, s2, MULADD(even, s4, 2.)));
+        total = MULADD(weighted ? weights[i] : 1, log, total);
+    }
+    return total;
 }
 
 /* 1 - p is given apart, because subtracting would lose its digits when p is near 1. Gives 0 on a NaN. */
 TARGET static int NAME(sigmoid)(const double *logits, int n, double *restrict p, double *restrict one_minus_p) {
     int64_t nans = 0;
+    for (int i = 0; i < n; i++) p[i] = NAME(exp_of_negative)(fabs(logits[i]) < 700 ? -fabs(logits[i]) : -700);
     for (int i = 0; i < n; i++) {
-        double x = logits[i], size = fabs(x), odds = NAME(exp_of_negative)(size < 700 ? -size : -700);
-        double large = 1 / (1 + odds), small = odds * large;
+        double x = logits[i], odds = p[i], large = 1 / (1 + odds), small = odds * large;
         nans += x != x;
         p[i] = x < 0 ? small : large;
         one_minus_p[i] = x < 0 ? large : small;
@@ -148,21 +167,23 @@ TARGET static int NAME(sigmoid)(const double *logits, int n, double *restrict p,
     return !nans;
 }
 
-#define ERROR_SUMS(weight, clipped_rest)                                           \
-    _Pragma("omp simd reduction(+ : abserr, sqrerr, prob, logloss)")               \
-    for (int i = 0; i < n; i++) {                                                  \
-        double w = weight, error = fabs(p[i] - (int32_t)labels[i]);                \
-        double clipped = CLIP(p[i]), rest = clipped_rest;                          \
-        abserr = MULADD(w, error, abserr);                                         \
-        sqrerr = MULADD(w * error, error, sqrerr);                                 \
-        prob = MULADD(w, p[i], prob);                                              \
-        logloss = MULADD(-w, NAME(log_of_normal)(labels[i] ? clipped : rest), logloss); \
+#define ERROR_SUMS(weight, clipped_rest)                            \
+    _Pragma("omp simd reduction(+ : abserr, sqrerr, prob)")         \
+    for (int i = 0; i < n; i++) {                                   \
+        double w = weight, error = fabs(p[i] - (int32_t)labels[i]); \
+        double clipped = CLIP(p[i]), rest = clipped_rest;           \
+        abserr = MULADD(w, error, abserr);                          \
+        sqrerr = MULADD(w * error, error, sqrerr);                  \
+        prob = MULADD(w, p[i], prob);                               \
+        likelihoods[i] = labels[i] ? clipped : rest;                \
     }
-#define CLIP(x) MIN(MAX(x, 1e-12), 1 - 1e-12)
+#define CLIP(x) MIN(MAX(x, low), high)
 
 TARGET static void NAME(error_sums)(const double *p, const double *one_minus_p, const uint32_t *labels,
                                     const double *weights, int n, ErrorSums *sums) {
-    double abserr = 0, sqrerr = 0, prob = 0, logloss = 0;
+    /* Compilers turn a clip at constants into compares and blends, which cost more than min and max. */
+    static const volatile double margin = 1e-12;
+    double likelihoods[BLOCK] ALIGNED, low = margin, high = 1 - low, abserr = 0, sqrerr = 0, prob = 0;
     if (one_minus_p && weights) { ERROR_SUMS(weights[i], CLIP(one_minus_p[i])) }
     else if (one_minus_p) { ERROR_SUMS(1, CLIP(one_minus_p[i])) }
     else if (weights) { ERROR_SUMS(weights[i], 1 - clipped) }
@@ -170,7 +191,8 @@ TARGET static void NAME(error_sums)(const double *p, const double *one_minus_p, 
     sums->abserr += abserr;
     sums->sqrerr += sqrerr;
     sums->prob += prob;
-    sums->logloss += logloss;
+    if (weights) sums->logloss -= NAME(sum_of_logs)(likelihoods, 1, weights, n);
+    else sums->logloss -= NAME(sum_of_logs)(likelihoods, 0, NULL, n);
 }
 
 /* How many classes rank ahead of the label's, ties going to the lower class. Gives -1 on a NaN. */

@@ -12,6 +12,7 @@
 
 /* Rows are handled a block at a time, so that a block's temporaries stay in the first-level cache. */
 #define BLOCK 512
+#define ALIGNED __attribute__((aligned(64)))
 /* Below this many elements, dropping and retaking the GIL costs more than it frees. */
 #define RELEASE_GIL_FROM 16384
 
