@@ -1,6 +1,8 @@
 """Each figure against scikit-learn, or against its definition worked by brute force."""
 
+import gc
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -186,16 +188,15 @@ def test_exact_auc(rng, n, kernel):
 
 
 def test_exact_auc_stores_at_most_six_bytes_a_row_even_row_by_row():
-    import tracemalloc
-
     metric, score, label = fm.ExactAUC(), np.float32([0.5]), np.array([1])
     metric.update(score, label)
     tracemalloc.start()
     for _ in range(512 * 16 - 1):
         metric.update(score, label)
+    gc.collect()  # Empties the interpreter's free lists, which are no part of the metric.
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert held < 6 * 512 * 16 + 8192
+    assert held < 6 * 512 * 16
 
 
 GROUPS = {

@@ -71,7 +71,7 @@ class Numbers:
                 text = pc.replace_substring_regex(text, f"(?i)^{word}$", digit)
         readable &= _matching(text, f"^{NUMBER}$")
         values = np.full(len(text), np.nan)
-        values[readable] = floats(text.filter(readable))
+        values[readable] = floats(text.filter(pa.array(readable)))
         return values
 
 

@@ -97,7 +97,14 @@ def opened(path: Path) -> Iterator[Archive]:
 
 
 def save(path: Path, arrays: Arrays, overwrite: bool) -> None:
-    write_atomically(path, lambda stream: np.savez(stream, **arrays), overwrite)  # type: ignore[arg-type]
+    # Not np.savez: numpy 1.26's leaves its zip file open on a full disk, and prints a traceback later.
+    def write(stream: IO[bytes]) -> None:
+        with zipfile.ZipFile(stream, "w") as members:
+            for name, array in arrays.items():
+                with members.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+
+    write_atomically(path, write, overwrite)
 
 
 def write_atomically(path: Path, write: Callable[[IO[bytes]], object], overwrite: bool) -> None:
