@@ -11,7 +11,7 @@ BUILD_INPUTS = setup.cfg setup.py $(wildcard fleetmetrics/_kernels/*.[ch])
 .PHONY: demo test test-ranks lint bench clean
 
 demo: $(VENV)/.demo
-	$(BIN)/fleetmetrics doctor
+	PATH="$(abspath $(BIN)):$$PATH" fleetmetrics doctor
 	$(MPIRUN) -n 4 $(BIN)/python scripts/train_digits.py --stats stats/demo
 	$(BIN)/fleetmetrics aggregate stats/demo/pass-5
 
