@@ -148,7 +148,8 @@ def test_a_helper_may_dump_only_where_it_cannot_pass_for_one_of_several_ranks(mp
             os._exit(0)
         os.wait()
     """,
-        python=["-W", "ignore:This process:DeprecationWarning"],  # From 3.12, fork() warns of MPI's own threads.
+        # From Python 3.12, fork() warns of MPI's own threads.
+        python=["-W", "ignore:This process:DeprecationWarning"],
     ).quiet()
     assert outcome.said(0)[0].endswith(ending)
 
