@@ -61,6 +61,14 @@ def end_job(mpi: Any = None) -> NoReturn:
     os._exit(1)
 
 
+def await_abort_after_python() -> None:
+    """Let Python finish its exit hooks and flush its files, then wait where mpi4py would finalize MPI."""
+    import ctypes
+
+    ctypes.pythonapi.Py_AtExit(ctypes.CDLL(None).pause)
+    signal.alarm(int(_FORCE_AFTER_SECONDS))  # In case the abort never comes.
+
+
 def note_crash(cause: str) -> None:
     global _crash
     _crash = _crash or cause

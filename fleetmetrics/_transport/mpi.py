@@ -31,6 +31,7 @@ class MpiLink(Peers):
         #: How this rank left, once it has.
         self._parting: str | None = None
         self._goodbye: MPI.Request | None = None
+        self._crashes = np.zeros(1)
 
     def connect(self, comm: MPI.Comm) -> None:
         self._payloads = self._duplicate(comm)
@@ -154,6 +155,11 @@ class MpiLink(Peers):
         self._notes.Free()
         self.failure = "this rank has left"
 
-    def start_last_barrier(self) -> Done:
-        """After a failure, learn whether every rank reaches its exit."""
-        return self._notes.Ibarrier().Test if self._notes else lambda: False
+    def start_last_barrier(self, crashed: bool) -> Done:
+        """After a failure, learn whether every rank reaches its exit, and whether any has crashed."""
+        self._crashes[0] = crashed
+        return self._notes.Iallreduce(MPI.IN_PLACE, self._crashes).Test if self._notes else lambda: False
+
+    def saw_a_crash(self) -> bool:
+        """Only after the last barrier."""
+        return bool(self._crashes[0])

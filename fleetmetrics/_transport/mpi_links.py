@@ -25,6 +25,8 @@ _links: list[MpiLink] = []
 _leaving: list[MpiLink] = []
 _key: int | None = None
 _ended = False
+#: Some rank has crashed, and will abort the job. Open MPI 4.1's mpirun may hang if that finds one in MPI_Finalize.
+_abort_is_coming = False
 
 
 def link_for(comm: Any) -> Link:
@@ -51,9 +53,7 @@ def _install() -> int:
     global _key
     _key = MPI.Comm.Create_keyval(delete_fn=_on_free)
     # MPI_Finalize deletes COMM_SELF's attributes first, while it can still communicate.
-    MPI.COMM_SELF.Set_attr(
-        MPI.Comm.Create_keyval(delete_fn=lambda *_: _leave_all(None, "finalized MPI")), True
-    )
+    MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=_on_finalize), True)
     exits.farewells.append(lambda crash: _leave_all(crash, "exited"))
     exits.watch()
     _notice_aborts()
@@ -69,6 +69,13 @@ def _notice_aborts() -> None:
         set_status(status)
 
     MPI._set_abort_status = noticing
+
+
+def _on_finalize(*_: object) -> None:
+    _leave_all(None, "finalized MPI")
+    if _abort_is_coming:
+        time.sleep(2 * exits.OUTPUT_SECONDS)
+        exits.end_job(MPI)
 
 
 def _on_free(comm: MPI.Comm, key: int, link: MpiLink) -> None:
@@ -99,7 +106,7 @@ def _poll(tests: list[Callable[[], bool]], seconds: float) -> bool:
 
 
 def _leave_all(crash: str | None, how: str) -> None:
-    global _ended
+    global _ended, _abort_is_coming
     if _ended or MPI.Is_finalized():
         return
     _ended = True
@@ -113,9 +120,10 @@ def _leave_all(crash: str | None, how: str) -> None:
     for link in links:
         if link.failure is None:
             link.free()
-    barriers = {link: link.start_last_barrier() for link in failed}
+    barriers = {link: link.start_last_barrier(bool(crash)) for link in failed}
     exits.flush()
     if crash:
+        _abort_is_coming = True
         _poll(list(barriers.values()), _CRASH_SECONDS)
         return
     # MPI_Finalize would wait for a stuck rank for ever.
@@ -126,3 +134,6 @@ def _leave_all(crash: str | None, how: str) -> None:
         time.sleep(exits.OUTPUT_SECONDS)
         exits.end_job(MPI)
     _poll(list(barriers.values()), float("inf"))
+    if any(link.saw_a_crash() for link in failed):
+        _abort_is_coming = True
+        exits.await_abort_after_python()

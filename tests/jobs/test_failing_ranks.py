@@ -33,6 +33,39 @@ def test_a_rank_ends_while_others_wait_in_a_fleet_call(mpirun, ending, call):
         assert f"rank 1 {ENDINGS[ending]}" in outcome.said(rank)[0]
 
 
+#: For each ending, a hook that runs after the package's own, on the way into MPI_Finalize, and prints "Arena".
+PROBES = {
+    "sys.exit()": "ctypes.pythonapi.Py_AtExit(probe)",
+    "log.close(); MPI.Finalize()": "MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: probe()), 1)",
+}
+
+
+@pytest.mark.parametrize("ending", PROBES)
+def test_a_rank_that_leaves_stays_out_of_finalize_while_another_aborts(mpirun, tmp_path, ending):
+    """Open MPI 4.1's mpirun hangs on that only now and then, so this looks for the cause."""
+    outcome = mpirun(
+        2,
+        f"""
+        import ctypes
+        from mpi4py import MPI
+        probe = ctypes.CDLL(None).malloc_stats
+        if rank == 1:
+            {PROBES[ending]}
+        fleet.init()
+        if rank == 1:
+            log = open("log", "w")
+            log.write("kept")
+            start_clock()
+            {ending}
+        fleet.sum(1)
+    """,
+    )
+    assert outcome.status != 0
+    assert outcome.seconds_since_clock < 5
+    assert "Arena" not in outcome.err
+    assert (tmp_path / "log").read_text() == "kept"
+
+
 def test_several_ranks_that_leave_are_all_named(mpirun):
     outcome = mpirun(4, "fleet.init()\nif rank == 0: time.sleep(0.3); attempt(fleet.barrier_worker)")
     assert "ranks 1-3 exited" in outcome.ok().said(0)[0]
