@@ -58,9 +58,9 @@ def aggregate(
 
     `allow_partial` accepts a dump that lacks some ranks, and adds the figure `missing_ranks`.
     """
-    from . import _aggregate
+    from ._jobs.aggregate import figures
 
-    return _aggregate.figures(paths, allow_partial)
+    return figures(paths, allow_partial)
 
 
 # Tracebacks and pickles then show the public names.

@@ -9,7 +9,10 @@ import math as _math
 import numbers as _numbers
 import typing as _typing
 
-from . import _calls, _errors, _formulas, _util
+from . import _errors, _formulas
+from ._jobs import compute as _compute
+from ._jobs import paddle_functions as _functions
+from ._jobs import paddle_util as _util
 from ._transport import patience as _patience
 from ._transport import world as _world
 
@@ -18,7 +21,7 @@ if _typing.TYPE_CHECKING:
     from pathlib import Path
     from typing import Any
 
-    from ._calls import X
+    from ._jobs.compute import X
     from ._metrics.base import Metric
     from ._scope import Scope
     from ._types import Array, Figures
@@ -87,22 +90,22 @@ def barrier_worker() -> None:
 
 def sum(input: Any, scope: Any = None, util: Any = None) -> Array:
     """The sum over the ranks, element by element: int64 for integers and bools, and otherwise float64."""
-    return _calls.reduce_values("sum", input, scope, _comm_or_util(util), "fleet.sum")
+    return _functions.reduce_values("sum", input, scope, _comm_or_util(util), "fleet.sum")
 
 
 def max(input: Any, scope: Any = None, util: Any = None) -> Array:
     """The greatest over the ranks, element by element. A NaN on any rank gives NaN."""
-    return _calls.reduce_values("max", input, scope, _comm_or_util(util), "fleet.max")
+    return _functions.reduce_values("max", input, scope, _comm_or_util(util), "fleet.max")
 
 
 def min(input: Any, scope: Any = None, util: Any = None) -> Array:
     """The least over the ranks, element by element. A NaN on any rank gives NaN."""
-    return _calls.reduce_values("min", input, scope, _comm_or_util(util), "fleet.min")
+    return _functions.reduce_values("min", input, scope, _comm_or_util(util), "fleet.min")
 
 
 def auc(stat_pos: Any, stat_neg: Any, scope: Any = None, util: Any = None) -> float:
     """The global AUC, from this rank's bucket counts of each class, lowest scores first."""
-    both = _calls.reduce_histograms(stat_pos, stat_neg, scope, _comm_or_util(util))
+    both = _functions.reduce_histograms(stat_pos, stat_neg, scope, _comm_or_util(util))
     area = _formulas.auc(both[0], both[1])
     if _math.isnan(area):
         missing = "negative" if both[0].any() else "positive"
@@ -116,34 +119,36 @@ def auc(stat_pos: Any, stat_neg: Any, scope: Any = None, util: Any = None) -> fl
 def mae(abserr: Any, total_ins_num: Any, scope: Any = None, util: Any = None) -> float:
     """The global mean absolute error, from this rank's sum of absolute errors and its number of rows."""
     sums = {"abserr": abserr, "total_ins_num": total_ins_num}
-    return _calls.reduce_ratio("fleet.mae", sums, scope, _comm_or_util(util))
+    return _functions.reduce_ratio("fleet.mae", sums, scope, _comm_or_util(util))
 
 
 def mse(sqrerr: Any, total_ins_num: Any, scope: Any = None, util: Any = None) -> float:
     """The global mean squared error, from this rank's sum of squared errors and its number of rows."""
     sums = {"sqrerr": sqrerr, "total_ins_num": total_ins_num}
-    return _calls.reduce_ratio("fleet.mse", sums, scope, _comm_or_util(util))
+    return _functions.reduce_ratio("fleet.mse", sums, scope, _comm_or_util(util))
 
 
 def rmse(sqrerr: Any, total_ins_num: Any, scope: Any = None, util: Any = None) -> float:
     """The square root of the global mean squared error."""
     sums = {"sqrerr": sqrerr, "total_ins_num": total_ins_num}
-    return _math.sqrt(_calls.reduce_ratio("fleet.rmse", sums, scope, _comm_or_util(util)))
+    return _math.sqrt(_functions.reduce_ratio("fleet.rmse", sums, scope, _comm_or_util(util)))
 
 
 def acc(correct: Any, total: Any, scope: Any = None, util: Any = None) -> float:
     """The global accuracy, from this rank's number of correct rows and of all rows."""
-    return _calls.reduce_ratio("fleet.acc", {"correct": correct, "total": total}, scope, _comm_or_util(util))
+    return _functions.reduce_ratio(
+        "fleet.acc", {"correct": correct, "total": total}, scope, _comm_or_util(util)
+    )
 
 
 def compute(x: Metric | Scope, *, reset: bool = False, comm: Any = None) -> Figures:
     """The global figures of a metric or a scope. `reset=True` also empties it, unless the call fails."""
-    return _calls.compute(x, reset, _world.link(comm))
+    return _compute.compute(x, reset, _world.link(comm))
 
 
 def merged(x: X, *, comm: Any = None) -> X:
     """A global copy of a metric or a scope, for its curves and raw state."""
-    return _calls.merged(x, _world.link(comm))
+    return _compute.merged(x, _world.link(comm))
 
 
 def dump(
@@ -157,9 +162,9 @@ def dump(
     world_size: int | None = None,
 ) -> Path:
     """Write this rank's state to one .npz file in `directory`, and give its path. It waits for nobody."""
-    from . import _dumps
+    from ._jobs import dumps
 
-    return _dumps.dump(x, directory, step, overwrite, *_dumps.place(comm, rank, world_size))
+    return dumps.dump(x, directory, step, overwrite, *dumps.place(comm, rank, world_size))
 
 
 def restore(
@@ -171,6 +176,6 @@ def restore(
     world_size: int | None = None,
 ) -> int | None:
     """Replace the state of `x` with this rank's share of a dump of any world size, and give its step."""
-    from . import _dumps
+    from ._jobs import dumps
 
-    return _dumps.restore(x, directory, *_dumps.place(comm, rank, world_size))
+    return dumps.restore(x, directory, *dumps.place(comm, rank, world_size))

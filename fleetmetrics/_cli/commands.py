@@ -9,9 +9,11 @@ from argparse import Namespace
 from importlib.util import find_spec
 from pathlib import Path
 
-from .. import _aggregate, _calls
-from .._aggregate import Aggregate, together
 from .._errors import FleetMetricsError, InputError, StatFileError
+from .._jobs import aggregate as _aggregate
+from .._jobs import compute
+from .._jobs.aggregate import Aggregate
+from .._jobs.together import together
 from .._report import text
 from .._report.summary import summarise
 from .._state.tree import Tree
@@ -50,7 +52,7 @@ def aggregate(args: Namespace, link: Link) -> None:
         found = _aggregate.add_up(
             args.paths, args.allow_partial, link, args.per_rank or bool(args.html), progress
         )
-    state = _calls.reduced(found.state, link)
+    state = compute.reduced(found.state, link)
     figures = _aggregate.with_missing_ranks(state._figures(""), found.missing_ranks, args.allow_partial)
     _finish(args, link, found, state, figures, args.paths)
 
@@ -63,7 +65,7 @@ def evaluate(args: Namespace, link: Link) -> None:
     metric = evaluation.build_metric(args)
     with progress_bar("reading", link.rank == 0) as progress:
         together(link, lambda: evaluation.read_share(args, metric, link, progress))
-    state = _calls.reduced(metric, link)
+    state = compute.reduced(metric, link)
     figures = state._figures("")
     evaluation.refuse_nonsense(args, figures)
     by_rank = (
@@ -75,7 +77,7 @@ def evaluate(args: Namespace, link: Link) -> None:
 def _finish(
     args: Namespace, link: Link, found: Aggregate, state: Tree, figures: Figures, inputs: list[Path]
 ) -> None:
-    whole = _calls.merged(found.state, link) if args.output else None
+    whole = compute.merged(found.state, link) if args.output else None
     if link.rank:
         return
     per_rank = getattr(args, "per_rank", False)

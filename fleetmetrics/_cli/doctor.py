@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels, fleet
-from .._aggregate import together
 from .._errors import LaunchError, listed, name_ranks
+from .._jobs.together import together
 from .._report.text import printable
 from .._transport import launch, mpi_start, world
 from .._version import VERSION

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import to_numbers
 from .._errors import InputError
 from .._formulas import error_figures, ratio
+from .._inputs.arrays import to_numbers
 from .._state.part import LOCK
 from .._types import Figures
 from .batch import column, squeezed

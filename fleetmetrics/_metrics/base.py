@@ -11,8 +11,8 @@ from typing import Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 
-from .._arrays import to_numbers
 from .._errors import InputError
+from .._inputs.arrays import to_numbers
 from .._state.counter import Counter
 from .._state.part import LOCK, Field, Part, all_or_nothing, export, join, walk
 from .._state.tree import Tree

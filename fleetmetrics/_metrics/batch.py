@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._arrays import is_missing, to_array, to_numbers
 from .._errors import InputError
+from .._inputs.arrays import is_missing, to_array, to_numbers
 from .._types import INT64_MAX, Array, Arrays
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .. import _formulas, _kernels
-from .._arrays import to_numbers, whole_number
 from .._errors import InputError
 from .._grids import MAX_THRESHOLDS, bucket_count, lower_edges
+from .._inputs.arrays import to_numbers, whole_number
 from .._state.part import LOCK
 from .._types import Array, Figures
 from .batch import as_arrays, as_column, column, squeezed

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels
-from .._arrays import to_numbers, whole_number
 from .._errors import InputError
 from .._formulas import ratio
+from .._inputs.arrays import to_numbers, whole_number
 from .._state.part import LOCK
 from .._types import Array, Figures
 from .batch import Batch, as_arrays, column, squeezed

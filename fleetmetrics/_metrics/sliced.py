@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import to_array, to_numbers, whole_number
 from .._errors import InputError
+from .._inputs.arrays import to_array, to_numbers, whole_number
 from .._ranking.sorting import group_keys
 from .._state.keyed import Key, Keyed
 from .._state.part import LOCK, export, holds

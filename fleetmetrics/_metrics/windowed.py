@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .._arrays import to_array, whole_number
 from .._errors import InputError
+from .._inputs.arrays import to_array, whole_number
 from .._state.part import LOCK, export, fields, holds
 from .._state.window import Window
 from .._types import Figures, Spec

@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._arrays import to_array, to_wide, whole_number
 from .._errors import InputError, MismatchError
+from .._inputs.arrays import to_array, to_wide, whole_number
 from .._types import INT64_MAX, INT64_MIN, Array, Arrays, Figures, Spec
 from .part import LOCK, Field, join, put, take
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
-from .._arrays import to_numbers
 from .._errors import InputError, MismatchError, listed
+from .._inputs.arrays import to_numbers
+from .._marks import new_mark
+from .._specs import differences
 from .._types import Arrays, Figures, Spec
 from .counter import Counter, check_declaration
 from .part import LOCK, Field, Part, all_or_nothing, export, fields, join, refuse_aliases
-from .specs import differences
 
 T = TypeVar("T", bound="Tree")
 
@@ -147,10 +147,6 @@ def owners(part: Part, path: str = "") -> Iterable[tuple[str, Part]]:
     else:
         for name, child in part._parts.items():
             yield from owners(child, join(path, name))
-
-
-def new_mark() -> int:
-    return int.from_bytes(os.urandom(8), "little")  # Not `random`: jobs seed it alike on every rank.
 
 
 def mark(owner: Part) -> None:

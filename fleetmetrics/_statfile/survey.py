@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import InputError, StatFileError, StatFileMismatchError, listed, name_spans
-from .._state.specs import differences
+from .._specs import differences
 from .._types import Spec
 from .header import Header
 

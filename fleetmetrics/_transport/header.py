@@ -12,7 +12,7 @@ from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from .._errors import FleetMetricsError, MismatchError, RankError, name_ranks
-from .._state.specs import differences
+from .._specs import differences
 from .._types import Spec
 
 #: Two halves of the call's digest; ranks that refuse; ranks that leave, and the sum of those; four numbers.

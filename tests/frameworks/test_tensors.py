@@ -5,7 +5,7 @@ import pytest
 
 import fleetmetrics as fm
 from fleetmetrics import fleet
-from fleetmetrics._arrays import to_numbers
+from fleetmetrics._inputs.arrays import to_numbers
 
 from ..cases import assert_same, every_case
 

@@ -6,15 +6,32 @@ from typing import Any
 
 import numpy as np
 
-from ._errors import InputError, listed
-from ._scope import global_scope
-from ._state.counter import Counter
-from ._state.part import Part, walk
+from .._errors import InputError, listed
+from .._scope import global_scope
+from .._state.counter import Counter, identity
+from .._state.part import Part, walk
+from .._types import Array
+from .checking import ALREADY_GLOBAL
 
 _PADDLE_VARIABLES = ("Variable", "Parameter", "Value")
 
 
-def resolve(value: Any, scope: Any, argument: str) -> Any:
+def find(value: Any, scope: Any, argument: str) -> Any:
+    if type(value) is np.ndarray:
+        return value
+    value = _resolve(value, scope, argument)
+    if isinstance(value, Counter) and value._is_global:
+        raise InputError(f"{argument} {ALREADY_GLOBAL}")
+    return value
+
+
+def hide_untouched(value: Any, array: Array, rule: str) -> None:
+    """An untouched max counter must not count in a minimum, nor a min counter in a maximum."""
+    if isinstance(value, Counter) and value.reduce not in ("sum", rule):
+        array[array == identity(value.reduce, array.dtype)] = identity(rule, array.dtype)
+
+
+def _resolve(value: Any, scope: Any, argument: str) -> Any:
     kind = type(value)
     if kind.__name__ in _PADDLE_VARIABLES and kind.__module__.startswith("paddle"):
         return _look_up(_name_of(value, argument), scope, argument, paddle_first=True)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ._calls import checked, read_values
-from ._errors import InputError
-from ._sync import values
-from ._transport import world
-from ._transport.header import plain_call
-from ._types import Array
+from .._errors import InputError
+from .._sync import values
+from .._transport import world
+from .._transport.header import plain_call
+from .._types import Array
+from .checking import checked
+from .paddle_functions import read_values
 
 
 def _require_workers(comm_world: str) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ._errors import InputError
-from ._types import INT64_MAX, INT64_MIN, Array
+from .._errors import InputError
+from .._types import INT64_MAX, INT64_MIN, Array
 
 #: Paddle's own copy is cheaper than a view of a tensor up to this many elements.
 _PADDLE_COPIES_UP_TO = 4096

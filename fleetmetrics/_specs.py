@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .._errors import listed
-from .._types import Spec
+from ._errors import listed
+from ._types import Spec
 
 _ABSENT = "nothing"
 _MOST_LINES = 6

@@ -6,23 +6,21 @@ import json
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from ._dumps import absorb
-from ._errors import FleetMetricsError, StatFileError
-from ._metrics.catalog import build
-from ._state.part import export
-from ._state.tree import Tree, combine, new_mark
-from ._statfile import format as statfile
-from ._statfile import survey
-from ._statfile.header import Header
-from ._transport import wire
-from ._transport.header import plain_call
-from ._transport.link import Link
-from ._transport.single import ALONE
-from ._types import Figures
-
-T = TypeVar("T")
+from .._errors import StatFileError
+from .._marks import new_mark
+from .._metrics.catalog import build
+from .._state.part import export
+from .._state.tree import Tree, combine
+from .._statfile import format as statfile
+from .._statfile import survey
+from .._statfile.header import Header
+from .._transport.link import Link
+from .._transport.single import ALONE
+from .._types import Figures
+from .saving import absorb
+from .together import together
 
 
 class Aggregate(NamedTuple):
@@ -31,23 +29,6 @@ class Aggregate(NamedTuple):
     headers: list[Header]
     missing_ranks: int
     by_rank: dict[int, Figures]
-
-
-def together(link: Link, work: Callable[[], T]) -> list[T]:
-    """Give every rank's result, which must be plain JSON. If any rank fails, all raise its error."""
-    if link.size == 1:
-        return [work()]
-    try:
-        outcome: dict[str, Any] = {"result": work()}
-    except FleetMetricsError as error:
-        outcome = {"error": str(error)}
-    with link:
-        link.meet(plain_call("fleetmetrics"))
-        outcomes = [wire.to_json(parcel) for parcel in link.all_gather(wire.from_json(outcome))]
-    for outcome in outcomes:
-        if "error" in outcome:
-            raise FleetMetricsError(outcome["error"])
-    return [outcome["result"] for outcome in outcomes]
 
 
 def _empty_state(header: Header) -> Tree:

@@ -1,43 +1,20 @@
-"""The steps that `fleet`'s collective functions share: read this rank's input, meet the others, reduce."""
+"""The steps of Paddle's eight functions: read this rank's input, meet the others, reduce."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from . import _kernels
-from ._arrays import to_numbers, to_wide
-from ._errors import InputError, warn
-from ._lookup import resolve
-from ._state.counter import Counter, identity
-from ._state.part import LOCK, export, fields
-from ._state.tree import Tree, owners
-from ._sync import states, values
-from ._transport import world
-from ._transport.header import Call, describe, plain_call
-from ._transport.link import Link
-from ._types import Array, Figures
-
-T = TypeVar("T")
-X = TypeVar("X", bound=Tree)
-
-_ALREADY_GLOBAL = (
-    "comes from fleet.merged, so it holds every rank's rows already and would count them again. "
-    "Use its compute_local(), or pass the original."
-)
-
-
-def checked(link: Link, name: str, read: Callable[..., T], *arguments: Any) -> T:
-    """Read this rank's input. If that fails, the ranks that wait for this one must hear of it."""
-    try:
-        return read(*arguments)
-    except Exception as error:
-        link.refuse(name, error)
-        if isinstance(error, InputError):
-            raise
-        raise InputError(f"{name} could not read its input: {error!r}") from error
+from .. import _kernels
+from .._errors import InputError, warn
+from .._inputs.arrays import to_numbers, to_wide
+from .._sync import values
+from .._transport import world
+from .._transport.header import plain_call
+from .._types import Array
+from .checking import checked
+from .lookup import find, hide_untouched
 
 
 def is_foreign(util: Any) -> bool:
@@ -50,22 +27,12 @@ def is_foreign(util: Any) -> bool:
     )
 
 
-def _find(value: Any, scope: Any, argument: str) -> Any:
-    if type(value) is np.ndarray:
-        return value
-    value = resolve(value, scope, argument)
-    if isinstance(value, Counter) and value._is_global:
-        raise InputError(f"{argument} {_ALREADY_GLOBAL}")
-    return value
-
-
 def read_values(value: Any, scope: Any, rule: str) -> Array:
     if type(value) is float:
         return np.array(value)
-    value = _find(value, scope, "input")
+    value = find(value, scope, "input")
     array = to_wide(value, "input")
-    if isinstance(value, Counter) and value.reduce not in ("sum", rule):  # Untouched, it must not count.
-        array[array == identity(value.reduce, array.dtype)] = identity(rule, array.dtype)
+    hide_untouched(value, array, rule)
     return array
 
 
@@ -83,7 +50,7 @@ def _read_histograms(stat_pos: Any, stat_neg: Any, scope: Any, notes: list[str])
     """Give both histograms as one new float64 array of shape (2, B)."""
     rows = []
     for name, value in (("stat_pos", stat_pos), ("stat_neg", stat_neg)):
-        table = to_numbers(_find(value, scope, name), name)
+        table = to_numbers(find(value, scope, name), name)
         if (
             table.ndim not in (1, 2)
             or not table.size
@@ -126,7 +93,7 @@ def reduce_histograms(stat_pos: Any, stat_neg: Any, scope: Any, util: Any) -> Ar
 def _read_sums(name: str, arguments: dict[str, Any], scope: Any, notes: list[str]) -> list[float]:
     sums = []
     for argument, value in arguments.items():
-        array = to_numbers(_find(value, scope, argument), argument)
+        array = to_numbers(find(value, scope, argument), argument)
         if not array.size:
             raise InputError(f"{argument} is empty. Pass this rank's sum, which is 0 if it has no rows.")
         if array.size > 1:
@@ -154,63 +121,3 @@ def reduce_ratio(name: str, arguments: dict[str, Any], scope: Any, util: Any) ->
     for note in notes:
         warn(note)
     return above / below if below else float("nan")
-
-
-def require_local(x: Any, name: str) -> None:
-    if not isinstance(x, Tree):
-        cure = "Put it in a fm.Scope." if isinstance(x, (dict, Counter)) else "For a number, use fleet.sum."
-        raise InputError(f"{name} takes a metric or a scope, and was given a {type(x).__name__}. {cure}")
-    if any(field._is_global for field in fields(x)):
-        raise InputError(f"What {name} was given {_ALREADY_GLOBAL}")
-
-
-def _snapshot(x: X, name: str, **options: Any) -> tuple[X, Call]:
-    require_local(x, name)
-    with LOCK:
-        return x._clone(), describe(name, {**x._describe(), **options})
-
-
-def merged(x: X, link: Link) -> X:
-    with link:
-        copy, call = checked(link, "fleet.merged", _snapshot, x, "fleet.merged")
-        link.meet(call)
-        states.reduce_whole(copy, link)
-    return copy
-
-
-def reduced(x: Tree, link: Link, taken: list[Tree] | None = None) -> Tree:
-    """Give a private copy that is global enough to give figures. With `taken`, move the rows of `x` there."""
-
-    def read() -> tuple[Tree, Call]:
-        with LOCK:
-            copy, call = _snapshot(x, "fleet.compute", reset=taken is not None)
-            if taken is not None:  # Now, and not after the wait: rows that threads add meanwhile are kept.
-                taken.append(x._clone())
-                x._clear()
-        states.collapse_windows(copy)
-        return copy, call
-
-    with link:
-        copy, call = checked(link, "fleet.compute", read)
-        link.meet(call)
-        states.reduce_for_figures(copy, link)
-    return copy
-
-
-def compute(x: Tree, reset: bool, link: Link) -> Figures:
-    taken: list[Tree] = []
-    try:
-        return reduced(x, link, taken if reset else None)._figures("")
-    except BaseException:
-        for before in taken:
-            _put_back(x, before)
-        raise
-
-
-def _put_back(x: Tree, before: Tree) -> None:
-    with LOCK:
-        if not x._is_empty():
-            before._absorb(export(x._clone()), "")
-        x._become(before)
-        for (_, owner), (_, earlier) in zip(owners(x), owners(before), strict=True):
-            owner._origins |= earlier._origins
