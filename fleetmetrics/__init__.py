@@ -6,6 +6,7 @@ import typing as _typing
 
 from . import fleet
 from ._errors import FleetMetricsError, InputError, LaunchError, MismatchError, RankError, StatFileError
+from ._launch import exits as _exits
 from ._metrics.averages import Mean, Regression
 from ._metrics.base import Metric
 from ._metrics.bucketed import AUC, CTR
@@ -15,7 +16,6 @@ from ._metrics.sliced import Sliced
 from ._metrics.windowed import Windowed
 from ._scope import Scope, global_scope
 from ._state.counter import Counter
-from ._transport import exits as _exits
 from ._version import VERSION as __version__
 
 if _typing.TYPE_CHECKING:

@@ -13,7 +13,7 @@ from . import _errors, _formulas
 from ._jobs import compute as _compute
 from ._jobs import paddle_functions as _functions
 from ._jobs import paddle_util as _util
-from ._transport import patience as _patience
+from ._launch import patience as _patience
 from ._transport import world as _world
 
 if _typing.TYPE_CHECKING:

@@ -14,8 +14,9 @@ import numpy as np
 from .. import _kernels, fleet
 from .._errors import LaunchError, listed, name_ranks
 from .._jobs.together import together
+from .._launch import launchers, mpi_start
 from .._report.text import printable
-from .._transport import launch, mpi_start, world
+from .._transport import world
 from .._version import VERSION
 
 _TIMEOUT_SECONDS = 60
@@ -72,7 +73,7 @@ def _all_reduce_is_right() -> bool:
 
 
 def run() -> int:
-    started = launch.detect()
+    started = launchers.detect()
     mpi, library = _library()
     facts = {
         "fleetmetrics": f"{VERSION}, Python {sys.version.split()[0]}, numpy {np.__version__}",

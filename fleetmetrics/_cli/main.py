@@ -10,10 +10,11 @@ import warnings
 from typing import Any
 
 from .._errors import FleetMetricsError, LaunchError, RankError
+from .._launch import launchers
+from .._launch.patience import PATIENCE
 from .._report.text import printable
-from .._transport import launch, world
+from .._transport import world
 from .._transport.link import Link
-from .._transport.patience import PATIENCE
 from .._transport.single import ALONE
 from .parser import parse
 
@@ -30,8 +31,8 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def _link() -> Link:
     """Share the work out only under an MPI launcher. A command that one rank runs is on its own."""
-    started = launch.detect()
-    if started is None or started.joined_by not in ("mpi", "either") or launch.parent_rank():
+    started = launchers.detect()
+    if started is None or started.joined_by not in ("mpi", "either") or launchers.parent_rank():
         return ALONE
     link = world.link()
     PATIENCE.timeout = PATIENCE.warn_after = (

@@ -9,7 +9,7 @@ from .._state.counter import Counter
 from .._state.part import LOCK, export, fields
 from .._state.tree import Tree, owners
 from .._sync import states
-from .._transport.header import Call, describe
+from .._transport.agreement import Call, describe
 from .._transport.link import Link
 from .._types import Figures
 from .checking import ALREADY_GLOBAL, checked

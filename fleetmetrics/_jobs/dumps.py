@@ -8,11 +8,12 @@ from typing import Any
 
 from .._errors import InputError, LaunchError
 from .._inputs.arrays import whole_number
+from .._launch import launchers
 from .._marks import new_mark
 from .._statfile import format as statfile
 from .._statfile import survey
 from .._statfile.header import Header
-from .._transport import launch, world
+from .._transport import world
 from .._types import INT64_MIN
 from .saving import load_into, saved
 
@@ -22,7 +23,7 @@ def place(comm: Any, rank: int | None, world_size: int | None) -> tuple[int, int
         own_rank, own_size = world.place(comm)
         if comm is None and own_size > 1:
             world.refuse_helper_process()
-        if own_size == 1 and comm is None and launch.in_job_array() and not launch.asked_to_run_alone():
+        if own_size == 1 and comm is None and launchers.in_job_array() and not launchers.asked_to_run_alone():
             raise LaunchError(
                 "This is a task of a job array, which no launcher numbers. Pass rank= (from 0) and world_size=. "
                 "For a task that is a whole job of its own, those are 0 and 1."

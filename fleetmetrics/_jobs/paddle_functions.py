@@ -11,7 +11,7 @@ from .._errors import InputError, warn
 from .._inputs.arrays import to_numbers, to_wide
 from .._sync import values
 from .._transport import world
-from .._transport.header import plain_call
+from .._transport.agreement import plain_call
 from .._types import Array
 from .checking import checked
 from .lookup import find, hide_untouched

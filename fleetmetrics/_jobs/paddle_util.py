@@ -7,7 +7,7 @@ from typing import Any
 from .._errors import InputError
 from .._sync import values
 from .._transport import world
-from .._transport.header import plain_call
+from .._transport.agreement import plain_call
 from .._types import Array
 from .checking import checked
 from .paddle_functions import read_values

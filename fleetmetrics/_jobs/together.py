@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from .._errors import FleetMetricsError
 from .._transport import wire
-from .._transport.header import plain_call
+from .._transport.agreement import plain_call
 from .._transport.link import Link
 
 T = TypeVar("T")

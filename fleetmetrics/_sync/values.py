@@ -12,7 +12,7 @@ from .._transport.link import Link
 from .._types import INT64_MAX, INT64_MIN, Array
 
 if TYPE_CHECKING:
-    from .._transport.header import Call
+    from .._transport.agreement import Call
 
 _LOW = 2**32 - 1
 _OVERFLOW = "The sum over the ranks passes the range of int64. Use floats."

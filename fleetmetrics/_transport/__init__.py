@@ -1,1 +1,1 @@
-"""How ranks reach each other. Only `mpi*.py` import mpi4py, only `torch.py` imports torch, and both late."""
+"""The links over which ranks reach each other. mpi4py and torch are imported late, and only for a link."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from .._types import Array, Arrays
 
 if TYPE_CHECKING:
-    from .header import Call
+    from .agreement import Call
 
 Numbers = tuple[float, float, float, float]
 NO_NUMBERS: Numbers = (0.0, 0.0, 0.0, 0.0)

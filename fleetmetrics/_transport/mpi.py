@@ -9,10 +9,10 @@ import numpy as np
 from mpi4py import MPI
 
 from .._errors import RankError, listed, name_ranks
+from .._launch.patience import PATIENCE
 from .._types import Array
-from .header import HEADER
+from .agreement import HEADER
 from .link import NO_NUMBERS
-from .patience import PATIENCE
 from .peers import PIECE_BYTES, ROLL_CALL_SECONDS, Done, Peers
 
 _RULES = {"sum": MPI.SUM, "max": MPI.MAX}

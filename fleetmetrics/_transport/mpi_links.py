@@ -10,10 +10,10 @@ from typing import Any
 from mpi4py import MPI
 
 from .._errors import InputError, LaunchError
-from . import exits
+from .._launch import exits
+from .._launch.patience import PATIENCE
 from .link import Link
 from .mpi import MpiLink
-from .patience import PATIENCE
 from .single import ALONE
 
 #: How long a crashed rank lets the others raise, print and save, before it ends the job.

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from .._errors import FleetMetricsError, RankError, name_ranks, warn
+from .._launch.patience import PATIENCE
 from .._types import Array, Arrays
 from . import wire
-from .header import HEADER, Call, plain_call, verdict
+from .agreement import HEADER, Call, plain_call, verdict
 from .link import NO_NUMBERS, Link, Numbers
-from .patience import PATIENCE
 
 #: Says whether an operation has finished, and lets it progress.
 Done = Callable[[], bool]

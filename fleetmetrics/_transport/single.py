@@ -8,7 +8,7 @@ from .._types import Array, Arrays
 from .link import NO_NUMBERS, Link, Numbers
 
 if TYPE_CHECKING:
-    from .header import Call
+    from .agreement import Call
 
 
 class Alone(Link):

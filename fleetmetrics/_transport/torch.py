@@ -18,9 +18,9 @@ import torch
 import torch.distributed as dist
 
 from .._errors import InputError, LaunchError, name_ranks
+from .._launch.patience import PATIENCE
 from .._types import Array
 from .link import Link
-from .patience import PATIENCE
 from .peers import ROLL_CALL_SECONDS, Done, Peers
 from .single import ALONE
 

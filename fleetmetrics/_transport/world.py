@@ -7,8 +7,8 @@ import sys
 from typing import Any
 
 from .._errors import InputError, LaunchError
-from . import exits, launch
-from .launch import TO_RUN_ALONE, Launch
+from .._launch import exits, launchers
+from .._launch.launchers import TO_RUN_ALONE, Launch
 from .link import Link
 from .single import ALONE
 
@@ -43,9 +43,9 @@ os.register_at_fork(after_in_child=_after_fork)
 
 
 def refuse_helper_process() -> None:
-    owner = launch.parent_rank()
+    owner = launchers.parent_rank()
     has_own_group = _torch_world() is not None and not _forked_with_torch
-    if (_forked_with_torch or (owner and not has_own_group)) and not launch.asked_to_run_alone():
+    if (_forked_with_torch or (owner and not has_own_group)) and not launchers.asked_to_run_alone():
         raise LaunchError(
             f"This process is a helper, such as a data loader, that a rank (process {owner or os.getppid()}) "
             f"started. It may update metrics, but only the rank itself can join the others. {TO_RUN_ALONE}"
@@ -60,17 +60,17 @@ def _prefers_torch(started: Launch | None, group: Any) -> bool:
     return (
         started.joined_by != "mpi"
         or group.size() > (started.size or group.size())
-        or bool(launch.parent_rank())
+        or bool(launchers.parent_rank())
     )
 
 
 def _default_comm() -> Any:
     """Give the launcher's communicator, or None for a world of one rank."""
-    if launch.asked_to_run_alone():
+    if launchers.asked_to_run_alone():
         return None
     refuse_helper_process()
-    launch.claim()
-    started, group, mpi = launch.detect(), _torch_world(), exits.running_mpi()
+    launchers.claim()
+    started, group, mpi = launchers.detect(), _torch_world(), exits.running_mpi()
     if group is not None and _prefers_torch(started, group):
         return group
     if mpi and mpi.COMM_WORLD.size > 1:
@@ -86,7 +86,7 @@ def _default_comm() -> Any:
             f"This process was started by {started.launcher} as rank {started.rank} of {started.size}, and "
             f"cannot join the others. {cure} {TO_RUN_ALONE}"
         )
-    from . import mpi_start
+    from .._launch import mpi_start
 
     try:
         return mpi_start.world(started)
@@ -107,10 +107,11 @@ def _link_over(comm: Any) -> Link:
         raise InputError(
             f"comm is {comm!r}. It must be an mpi4py communicator, or a torch group of this rank."
         )
-    from . import mpi_links, mpi_start
+    from .._launch import mpi_start
+    from . import mpi_links
 
     if comm == sys.modules["mpi4py.MPI"].COMM_WORLD or not exits.running_mpi():
-        mpi_start.world(launch.detect())
+        mpi_start.world(launchers.detect())
     return mpi_links.link_for(comm)
 
 
@@ -119,11 +120,11 @@ def link(comm: Any = None) -> Link:
     if comm is None and _default is not None and _default.failure is None:
         return _default
     if comm is not None or _settled is not None:
-        if launch.forked or launch.OWNER_VARIABLE not in os.environ:
-            if launch.asked_to_run_alone() and comm is None:
+        if launchers.forked or launchers.OWNER_VARIABLE not in os.environ:
+            if launchers.asked_to_run_alone() and comm is None:
                 return ALONE
             refuse_helper_process()
-            launch.claim()
+            launchers.claim()
         return _link_over(_settled if comm is None else comm)
     comm = _default_comm()
     found = _link_over(comm)
@@ -150,8 +151,8 @@ def init(comm: Any) -> None:
 def place(comm: Any = None) -> tuple[int, int]:
     """Give this rank and the number of ranks. It starts nothing, and waits for nobody."""
     comm = _settled if comm is None else comm
-    started, group, mpi = launch.detect(), _torch_world(), exits.running_mpi()
-    if comm is None and launch.asked_to_run_alone():
+    started, group, mpi = launchers.detect(), _torch_world(), exits.running_mpi()
+    if comm is None and launchers.asked_to_run_alone():
         return 0, 1
     if comm is None and group is not None and _prefers_torch(started, group):
         comm = group

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._errors import LaunchError
 from . import exits
-from .launch import OPEN_MPI, PMI, SRUN, TO_RUN_ALONE, Launch
+from .launchers import OPEN_MPI, PMI, SRUN, TO_RUN_ALONE, Launch
 from .patience import PATIENCE
 
 CURE = (

@@ -15,7 +15,7 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Any, NoReturn
 
-from . import launch
+from . import launchers
 
 #: After a crash, the job ends by force this much later, even if this process cannot exit.
 _FORCE_AFTER_SECONDS = 3.5
@@ -46,11 +46,13 @@ def _others_may_wait() -> bool:
         return False
     if mpi := running_mpi():
         return bool(mpi.COMM_WORLD.size > 1)
-    started = launch.detect()
+    started = launchers.detect()
     mpi = sys.modules.get("mpi4py.MPI")
     # MPICH's launcher ignores the exit of a rank that never started MPI, and the rest wait in MPI_Init.
-    is_rank = started and started.launcher == launch.PMI and started.size != 1 and not launch.parent_rank()
-    return bool(is_rank) and not (mpi and mpi.Is_finalized()) and not os.environ.get(launch.WORLD_VARIABLE)
+    is_rank = (
+        started and started.launcher == launchers.PMI and started.size != 1 and not launchers.parent_rank()
+    )
+    return bool(is_rank) and not (mpi and mpi.Is_finalized()) and not os.environ.get(launchers.WORLD_VARIABLE)
 
 
 def end_job(mpi: Any = None) -> NoReturn:
@@ -143,7 +145,7 @@ def _leave_forked_child(status: int) -> NoReturn:
 
 
 def _after_fork() -> None:
-    launch.note_fork()
+    launchers.note_fork()
     if not running_mpi():
         return
     usual_exit = sys.exit
@@ -160,8 +162,8 @@ def install() -> None:
     """Run at import, since a rank may crash, or start its data loaders, before its first fleet call."""
     atexit.register(_at_exit)
     os.register_at_fork(after_in_child=_after_fork)
-    started = launch.detect()
+    started = launchers.detect()
     if started and started.size != 1:
-        launch.claim()
+        launchers.claim()
         if started.joined_by in ("mpi", "either"):
             watch()
