@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from typing import Any
 
@@ -19,7 +20,14 @@ from .._report.text import printable
 from .._transport import world
 from .._version import VERSION
 
+EXAMPLES = """examples:
+  fleetmetrics doctor
+  mpirun -n 4 fleetmetrics doctor"""
 _TIMEOUT_SECONDS = 60
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    """It has none."""
 
 
 def _library() -> tuple[Any, str]:
@@ -72,7 +80,7 @@ def _all_reduce_is_right() -> bool:
     )
 
 
-def run() -> int:
+def run(args: Namespace) -> int:
     started = launchers.detect()
     mpi, library = _library()
     facts = {

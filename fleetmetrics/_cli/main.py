@@ -1,70 +1,72 @@
-"""Runs a command, and turns its outcome into an exit status."""
+"""Runs a command, and turns its outcome into an exit status.
+
+A command is a module of this package with a line in COMMANDS, and only the one that is asked for is imported. It has
+`EXAMPLES`, `add_flags(parser)` and `run(args)`, which gives the exit status. `args.parser.error` refuses bad usage.
+"""
 
 from __future__ import annotations
 
+import argparse
 import io
-import math
 import os
 import sys
 import warnings
+from importlib import import_module
 from typing import Any
 
-from .._errors import FleetMetricsError, LaunchError, RankError
-from .._launch import launchers
-from .._launch.patience import PATIENCE
-from .._report.text import printable
-from .._transport import world
-from .._transport.link import Link
-from .._transport.single import ALONE
-from .parser import parse
+from .._errors import FleetMetricsError
+from .._version import VERSION
+from .messages import say
+
+#: Each command's module and summary.
+COMMANDS = {
+    "aggregate": ("aggregate", "Add up stat files, and print their global figures."),
+    "eval": ("evaluate", "Compute figures from files of predictions (needs [eval])."),
+    "doctor": ("doctor", "Check MPI, the launcher and the kernel, and say what to change."),
+}
+#: An abbreviation that works today would break when a flag is added.
+_STYLE: dict[str, Any] = {"formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False}
 
 
-def _say(kind: str, message: object) -> None:
-    lines = "\n".join(map(printable, str(message).split("\n")))
-    clear = "\r\x1b[K" if sys.stderr.isatty() else ""  # The progress bar may be on this line.
-    print(f"{clear}fleetmetrics: {kind}: {lines}", file=sys.stderr, flush=True)
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="fleetmetrics",
+        description="Global metrics from a job's stat files, or from files of predictions.",
+        epilog="examples:\n  fleetmetrics aggregate stats/pass-1\n  fleetmetrics eval predictions.csv\n\n"
+        "Exit status: 0, 1 for bad data, 2 for bad usage.",
+        **_STYLE,
+    )
+    parser.add_argument("--version", action="version", version=f"fleetmetrics {VERSION}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    asked = next((word for word in argv if word in COMMANDS), None)
+    for name, (module_name, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, **_STYLE)
+        if name == asked:
+            module = import_module(f".{module_name}", __package__)
+            command.epilog = module.EXAMPLES
+            command.set_defaults(run=module.run, parser=command)
+            module.add_flags(command)
+    return parser.parse_args(argv)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    _say("warning", message)
-
-
-def _link() -> Link:
-    """Share the work out only under an MPI launcher. A command that one rank runs is on its own."""
-    started = launchers.detect()
-    if started is None or started.joined_by not in ("mpi", "either") or launchers.parent_rank():
-        return ALONE
-    link = world.link()
-    PATIENCE.timeout = PATIENCE.warn_after = (
-        math.inf
-    )  # A rank with a small file may wait as long as it takes.
-    return link
+    say("warning", message)
 
 
 def main(argv: list[str] | None = None) -> int:
-    args = parse(argv)
+    args = _parse(sys.argv[1:] if argv is None else argv)
     warnings.showwarning = _show_warning
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    link: Link = ALONE
+    status = 0
     try:
-        if args.command == "doctor":
-            from . import doctor
-
-            return doctor.run()
-        from . import commands
-
-        link = _link()
-        (commands.aggregate if args.command == "aggregate" else commands.evaluate)(args, link)
+        status = args.run(args)
         sys.stdout.flush()
     except FleetMetricsError as error:
-        if link.rank == 0 or isinstance(error, (LaunchError, RankError)):
-            _say("error", error)
-        elif link.size > 1:
-            return 0  # Rank 0 gives the status. A launcher could otherwise end it before it has printed.
+        say("error", error)
         return 1
     except BrokenPipeError:  # As with `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         return 130
-    return 0
+    return status

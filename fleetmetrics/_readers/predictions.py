@@ -15,7 +15,7 @@ from .._types import Array, Arrays
 from . import cells, delimited, paddle_dump, records
 from .source import HEAD_LINES, Block, Request, Source
 
-_KEYS = ("group", "by")
+_KEYS = ("group", "by", "unit")
 
 
 def _blocks(source: Source, request: Request) -> Iterator[Block]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import heapq
 import stat
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from .._errors import InputError, warn
 from .._metrics.averages import Regression
@@ -17,7 +18,6 @@ from .._readers import predictions
 from .._readers.source import Request
 from .._state.keyed import TooManyKeysError
 from .._transport.link import Link
-from .._types import Figures
 
 
 def build_metric(args: Namespace) -> Metric:
@@ -63,38 +63,54 @@ def _own_share(sizes: dict[Path, int], link: Link) -> list[Path]:
     return [path for path in sizes if path in own]
 
 
-def read_share(args: Namespace, metric: Metric, link: Link, progress: Callable[[float], None]) -> None:
-    optional = {
-        role: getattr(args, role) for role in ("weight", "group", "by") if getattr(args, role) is not None
-    }
-    columns = {"score": args.score, "label": args.label, **optional}
-    request = Request(
-        columns, args.task == "binary", args.from_logits, args.positive, args.header, args.skip_invalid
-    )
-    sizes = _sizes(args.files)
+def read_share(
+    args: Namespace,
+    files: list[Path],
+    scores: Sequence[str | None],
+    unit: str | None,
+    metrics: list[Any],
+    link: Link,
+    progress: Callable[[float], None],
+) -> dict[str, int]:
+    named = {"weight": args.weight, "group": args.group, "by": args.by, "unit": unit}
+    optional = {role: column for role, column in named.items() if column is not None}
+    sizes = _sizes(files)
     own = _own_share(sizes, link)
-    done, total = 0, sum(sizes[path] for path in own)
-    for path in own:
-        for rows, position in predictions.read(path, request):
-            try:
-                metric.update(rows.pop("score"), rows.pop("label"), **rows)
-            except TooManyKeysError as error:
-                raise InputError(
-                    f"{path}: --by {args.by} has more than {error.limit:,} values. For the AUC of each user, "
-                    "use --group (GroupedAUC). Otherwise slice by a coarser column, or lower --num-thresholds."
-                ) from None
-            progress((done + position) / total)
-        done += sizes[path]
+    done, total = 0, sum(sizes[path] for path in own) * len(scores)
+    for score, metric in zip(scores, metrics, strict=True):
+        tally = {"count": 0, "omitted": 0, "positives": 0}
+        columns = {"score": score, "label": args.label, **optional}
+        request = Request(
+            columns, args.task == "binary", args.from_logits, args.positive, args.header, args.skip_invalid
+        )
+        for path in own:
+            for rows, position in predictions.read(path, request):
+                valid = rows["score"] == rows["score"]
+                tally["omitted"] += int((~valid).sum())
+                valid &= rows.get("weight", 1) != 0
+                tally["count"] += int(valid.sum())
+                tally["positives"] += int((valid & (rows["label"] == 1)).sum())
+                try:
+                    metric.update(rows.pop("score"), rows.pop("label"), **rows)
+                except TooManyKeysError as error:
+                    raise InputError(
+                        f"{path}: --by {args.by} has more than {error.limit:,} values. For the AUC of each user, "
+                        "use --group (GroupedAUC). Otherwise slice by a coarser column, or lower --num-thresholds."
+                    ) from None
+                progress((done + position) / total)
+            done += sizes[path]
+    return tally
 
 
-def refuse_nonsense(args: Namespace, figures: Figures) -> None:
+def refuse_nonsense(args: Namespace, tallies: list[dict[str, int]], may_be_empty: bool) -> None:
     """With --output, the files may be one shard of many, which can well have no rows or no positives."""
+    total = {name: sum(tally[name] for tally in tallies) for name in tallies[0]}
     problem = None
-    if not figures["count"]:
-        problem = f"There are no rows to count ({figures.get('omitted', 0)} were skipped as invalid)."
-    elif args.positive is not None and not figures["actual_ctr"]:
+    if not total["count"]:
+        problem = f"There are no rows to count ({total['omitted']} were skipped as invalid)."
+    elif args.positive is not None and not total["positives"]:
         problem = f"No label is {args.positive!r}. Check --positive against the label column."
-    if problem and not args.output:
+    if problem and not may_be_empty:
         raise InputError(problem)
     if problem:
         warn(problem)

@@ -1,0 +1,43 @@
+"""`fleetmetrics eval`."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from .._jobs.aggregate import Aggregate
+from .._jobs.together import together
+from .._transport.link import Link
+from .._types import Figures
+from . import eval_flags, outputs
+from .measuring import measure
+from .ranks import on_every_rank
+
+EXAMPLES = """A column COL is a name, or a number from 1.
+
+examples:
+  fleetmetrics eval predictions.csv
+  fleetmetrics eval part-*.parquet --exact --group user_id --by country
+  fleetmetrics eval scores.tsv.gz --score 2 --label 1 --from-logits
+  fleetmetrics eval prices.jsonl --task regression --score predicted --label price"""
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "files", nargs="+", type=Path, metavar="FILE", help="CSV, TSV, Parquet, JSON Lines or a Paddle dump"
+    )
+    eval_flags.add_flags(parser)
+    outputs.add_flags(parser)
+
+
+def run(args: Namespace) -> int:
+    eval_flags.check(args)
+    return on_every_rank(_evaluate, args)
+
+
+def _evaluate(args: Namespace, link: Link) -> int:
+    together(link, lambda: outputs.check(args, args.files))
+    measured = measure(args, args.files, link, may_be_empty=bool(args.output))
+    rows = measured.rows_by_rank if link.size > 1 else []
+    by_rank: dict[int, Figures] = {rank: {"count": count} for rank, count in enumerate(rows)}
+    return outputs.finish(args, link, Aggregate(measured.metrics[0], [], 0, by_rank), args.files)
