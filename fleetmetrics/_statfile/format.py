@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,7 @@ def write(header: Header, arrays: Arrays, overwrite: bool) -> None:
         "rank": header.rank,
         "world_size": header.world_size,
         "step": header.step,
+        "time": time.time() if header.time is None else header.time,
         "missing_ranks": header.missing_ranks,
         "ids": [f"{mark:016x}" for mark in header.ids],
         "origins": {path: [f"{mark:016x}" for mark in marks] for path, marks in header.origins.items()},
@@ -77,6 +79,9 @@ def _header(archive: Archive) -> Header:
     is_placed = (rank is None and size is None) or (_is_count(rank) and _is_count(size, rank + 1))
     if not (is_placed and _is_count(missing) and (step is None or type(step) is int)):
         raise ValueError(f"its manifest gives rank {rank!r} of {size!r} at step {step!r}")
+    written = manifest.get("time")
+    if written is not None and not (type(written) in (int, float) and math.isfinite(written)):
+        raise ValueError(f"its manifest gives the time {written!r}")
     if manifest["arrays"] != len(archive.names) - 1:
         raise ValueError(f"it holds {len(archive.names) - 1} arrays of {manifest['arrays']}")
     archive.require_within_limit(declared_bytes(manifest["spec"]))
@@ -84,7 +89,8 @@ def _header(archive: Archive) -> Header:
     origins = {
         sys.intern(path): [int(mark, 16) for mark in marks] for path, marks in manifest["origins"].items()
     }
-    return Header(str(archive.path), spec_text(manifest["spec"]), ids, origins, rank, size, step, missing)
+    spec = spec_text(manifest["spec"])
+    return Header(str(archive.path), spec, ids, origins, rank, size, step, missing, written)
 
 
 def _is_ours(archive: Archive) -> bool:

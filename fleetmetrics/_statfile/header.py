@@ -18,3 +18,5 @@ class Header(NamedTuple):
     world_size: int | None = None
     step: int | None = None
     missing_ranks: int = 0
+    #: When it was written, in seconds since the epoch. None in Paddle's files, and in those of early releases.
+    time: float | None = None

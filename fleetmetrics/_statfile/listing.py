@@ -1,0 +1,52 @@
+"""Lists the dumps or checkpoints in a folder by step, and says which are whole."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from .._errors import StatFileError
+from . import format as statfile
+from . import survey
+from .header import Header
+
+
+class Dump(NamedTuple):
+    directory: Path
+    #: None if it was dumped with no step, or if none of its files can be read.
+    step: int | None
+    #: When its last file was written. None if its files do not say.
+    time: float | None
+    headers: list[Header]
+    #: Why it cannot be added up, or None if it is whole. Only its manifests have been read.
+    problem: str | None
+
+
+def inspect(directory: Path) -> Dump:
+    headers: list[Header] = []
+    problem = None
+    try:
+        for path in survey.find(directory):
+            headers.append(statfile.read_header(path))
+        survey.check(headers, allow_partial=False)
+    except StatFileError as error:
+        problem = str(error)
+    step = max((header.step for header in headers if header.step is not None), default=None)
+    time = max((header.time for header in headers if header.time is not None), default=None)
+    return Dump(directory, step, time, headers, problem)
+
+
+def dumps_by_step(directory: Path) -> list[Dump]:
+    """The dumps in `directory` and in its subfolders. Of two at one step, the one written later comes last.
+
+    Those with no step come first, in the order of their names, so that "pass-9" is before "pass-10".
+    """
+    folders = {
+        file.parent
+        for pattern in ("[!.]*.[nN][pP][zZ]", "[!.]*/[!.]*.[nN][pP][zZ]")
+        for file in directory.glob(pattern)
+    }
+    by_name = sorted(folders, key=lambda folder: re.sub(r"\d+", lambda n: n[0].zfill(20), str(folder)))
+    dumps = map(inspect, by_name)
+    return sorted(dumps, key=lambda dump: () if dump.step is None else (dump.step, dump.time or 0))
