@@ -15,7 +15,7 @@ from .._state.part import export
 from .._state.tree import Tree, combine
 from .._statfile import format as statfile
 from .._statfile import survey
-from .._statfile.header import Header
+from .._statfile.manifest import Header
 from .._transport.link import Link
 from .._transport.single import ALONE
 from .._types import Figures

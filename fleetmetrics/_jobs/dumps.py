@@ -12,7 +12,7 @@ from .._launch import launchers
 from .._marks import new_mark
 from .._statfile import format as statfile
 from .._statfile import survey
-from .._statfile.header import Header
+from .._statfile.manifest import Header
 from .._transport import world
 from .._types import INT64_MIN
 from .saving import load_into, saved

@@ -10,7 +10,7 @@ from .._state.part import LOCK, export, refuse_aliases
 from .._state.tree import Tree, mark, owners
 from .._statfile import format as statfile
 from .._statfile import survey
-from .._statfile.header import Header
+from .._statfile.manifest import Header
 from .._types import Arrays, Spec
 from .compute import require_local
 

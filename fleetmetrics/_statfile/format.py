@@ -17,7 +17,7 @@ from .._types import Arrays, Spec
 from .._version import VERSION
 from . import paddle
 from .archive import EXPANSION_BYTES, Archive, opened, save
-from .header import Header
+from .manifest import Header
 
 FORMAT, FORMAT_VERSION = "fleetmetrics", 1
 _MANIFEST, _STATE = "manifest", "state/"

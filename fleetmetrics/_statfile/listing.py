@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .._errors import StatFileError
 from . import format as statfile
 from . import survey
-from .header import Header
+from .manifest import Header
 
 
 class Dump(NamedTuple):

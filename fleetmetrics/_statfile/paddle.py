@@ -11,7 +11,7 @@ import numpy as np
 from .._errors import StatFileError, listed, warn
 from .._types import Arrays
 from .archive import Archive
-from .header import Header
+from .manifest import Header
 
 HISTOGRAMS = ("stat_pos", "stat_neg")
 SUMS = ("abserr", "sqrerr", "prob", "q", "pos", "total", "correct")

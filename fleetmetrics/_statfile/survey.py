@@ -13,7 +13,7 @@ from typing import Any
 from .._errors import InputError, StatFileError, StatFileMismatchError, listed, name_spans
 from .._specs import differences
 from .._types import Spec
-from .header import Header
+from .manifest import Header
 
 
 def find(paths: Any) -> list[Path]:
