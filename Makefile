@@ -46,7 +46,7 @@ $(VENV)/.demo: $(BUILD_INPUTS) | $(BIN)/python
 	touch $@
 
 $(VENV)/.test: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install -q -e ".[mpich,eval,report,test,lint]"
+	$(BIN)/python -m pip install -q -e ".[mpich,eval,report,serve,test,lint]"
 	touch $@
 
 .venv-bench/.bench: $(BUILD_INPUTS) benchmarks/requirements.txt | .venv-bench/bin/python

@@ -48,6 +48,7 @@ __all__ = [
     "aggregate",
     "fleet",
     "global_scope",
+    "history",
 ]
 
 
@@ -61,6 +62,17 @@ def aggregate(
     from ._jobs.aggregate import figures
 
     return figures(paths, allow_partial)
+
+
+def history(run: str | PathLike[str], *, only: str | Iterable[str] | None = None) -> list[Figures]:
+    """One dict for each step of a run, with `step`, `time` and the figures. `only` is a glob, or several.
+
+    `run` is a folder that `fleet.record` writes to, or one of dumps or checkpoints. What is damaged or
+    incomplete is left out, and named in a warning.
+    """
+    from ._jobs.history import history
+
+    return history(run, only)
 
 
 # Tracebacks and pickles then show the public names.

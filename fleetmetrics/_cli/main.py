@@ -22,6 +22,8 @@ from .messages import say
 COMMANDS = {
     "aggregate": ("aggregate", "Add up stat files, and print their global figures."),
     "eval": ("evaluate", "Compute figures from files of predictions (needs [eval])."),
+    "history": ("history", "Print the figures by step of a run, or of a folder of dumps."),
+    "serve": ("serve", "Watch runs on a live page, and give Prometheus their figures (needs [serve])."),
     "doctor": ("doctor", "Check MPI, the launcher and the kernel, and say what to change."),
 }
 #: An abbreviation that works today would break when a flag is added.

@@ -30,15 +30,15 @@ _STYLE: Any = {
 }
 
 
-def _svg(draw: Callable[[Any], None], x_label: str, y_label: str) -> str:
+def svg(draw: Callable[[Any], None], x_label: str, y_label: str) -> str:
     with rc_context(_STYLE):
         figure = Figure(figsize=(4.6, 3.4), layout="constrained")
         axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
         draw(axes)
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    svg = text.getvalue()
-    return re.sub(r' xmlns(:xlink)?="[^"]*"', "", svg[svg.index("<svg") :])
+    drawn = text.getvalue()
+    return re.sub(r' xmlns(:xlink)?="[^"]*"', "", drawn[drawn.index("<svg") :])
 
 
 def _thinned(x: Array, y: Array) -> tuple[Array, Array]:
@@ -99,7 +99,7 @@ def charts(pos: Array, neg: Array, thresholds: int, from_logits: bool) -> Iterat
         _odds_axis(axes, *sigmoid(ends))
         axes.legend()
 
-    yield "ROC curve", _svg(roc, "false positive rate", "true positive rate")
-    yield "Precision and recall", _svg(precision_recall, "recall", "precision")
-    yield "Calibration", _svg(calibration, "mean score", "share of positives")
-    yield "Score distribution", _svg(distribution, "score, on a log-odds scale", "share of the class")
+    yield "ROC curve", svg(roc, "false positive rate", "true positive rate")
+    yield "Precision and recall", svg(precision_recall, "recall", "precision")
+    yield "Calibration", svg(calibration, "mean score", "share of positives")
+    yield "Score distribution", svg(distribution, "score, on a log-odds scale", "share of the class")

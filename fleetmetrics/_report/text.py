@@ -31,14 +31,18 @@ def as_json(figures: Figures) -> str:
     return json.dumps({name: v if math.isfinite(v) else None for name, v in figures.items()}, indent=2) + "\n"
 
 
+def csv_text(text: str) -> str:
+    shown = printable(text)
+    is_formula = shown.lstrip().startswith(("=", "+", "-", "@"))  # A spreadsheet would run it.
+    return "'" * is_formula + shown
+
+
 def as_csv(figures: Figures) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["figure", "value"])
     for name, value in figures.items():
-        shown = printable(name)
-        is_formula = shown.lstrip().startswith(("=", "+", "-", "@"))  # A spreadsheet would run it.
-        writer.writerow(["'" * is_formula + shown, "" if math.isnan(value) else value])
+        writer.writerow([csv_text(name), "" if math.isnan(value) else value])
     return text.getvalue()
 
 
@@ -56,7 +60,7 @@ def _lines(columns: list[list[str]]) -> str:
     return "".join("  ".join(row).rstrip() + "\n" for row in zip(*columns, strict=True))
 
 
-def _matrix(title: str, rows: dict[str, Figures], names: list[str], room: int) -> Iterator[str]:
+def matrix(title: str, rows: dict[str, Figures], names: list[str], room: int) -> Iterator[str]:
     """Yield the table in as many pieces as the terminal's width needs."""
     labels = _padded([title, *rows], left=True)
     piece = [labels]
@@ -92,9 +96,9 @@ def as_table(summary: Summary, per_rank: bool, room: int) -> str:
     ]
     for path, rows in summary.slices.items():
         names = sorted(next(iter(rows.values())), key=lambda name: name != "count")
-        pieces += _matrix(path or "slice", rows, names, room)
+        pieces += matrix(path or "slice", rows, names, room)
     if per_rank:
         rows = {str(rank): own for rank, own in summary.by_rank.items()}
         names = [name for name in overall if name != "missing_ranks"]
-        pieces += [*_rank_rows(summary), *_matrix("rank", rows, names, room)]
+        pieces += [*_rank_rows(summary), *matrix("rank", rows, names, room)]
     return "\n".join(pieces)

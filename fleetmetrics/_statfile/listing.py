@@ -37,16 +37,17 @@ def inspect(directory: Path) -> Dump:
     return Dump(directory, step, time, headers, problem)
 
 
+def stat_files(directory: Path) -> list[Path]:
+    """Those in `directory` and in its subfolders, with the numbers in their names in order."""
+    patterns = ("[!.]*.[nN][pP][zZ]", "[!.]*/[!.]*.[nN][pP][zZ]")
+    files = (file for pattern in patterns for file in directory.glob(pattern))
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
+
+
 def dumps_by_step(directory: Path) -> list[Dump]:
     """The dumps in `directory` and in its subfolders. Of two at one step, the one written later comes last.
 
     Those with no step come first, in the order of their names, so that "pass-9" is before "pass-10".
     """
-    folders = {
-        file.parent
-        for pattern in ("[!.]*.[nN][pP][zZ]", "[!.]*/[!.]*.[nN][pP][zZ]")
-        for file in directory.glob(pattern)
-    }
-    by_name = sorted(folders, key=lambda folder: re.sub(r"\d+", lambda n: n[0].zfill(20), str(folder)))
-    dumps = map(inspect, by_name)
+    dumps = map(inspect, dict.fromkeys(file.parent for file in stat_files(directory)))
     return sorted(dumps, key=lambda dump: () if dump.step is None else (dump.step, dump.time or 0))

@@ -1,0 +1,1 @@
+"""Runs: folders of figures by step, which one process appends to while others read."""
