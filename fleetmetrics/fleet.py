@@ -10,6 +10,7 @@ import numbers as _numbers
 import typing as _typing
 
 from . import _errors, _formulas
+from ._jobs import birth as _birth  # noqa: F401 (It notes when the job started.)
 from ._jobs import compute as _compute
 from ._jobs import paddle_functions as _functions
 from ._jobs import paddle_util as _util
@@ -30,6 +31,7 @@ __all__ = [
     "acc",
     "auc",
     "barrier_worker",
+    "checkpoint",
     "compute",
     "dump",
     "init",
@@ -40,7 +42,9 @@ __all__ = [
     "min",
     "mse",
     "restore",
+    "resume",
     "rmse",
+    "shard",
     "sum",
     "util",
     "worker_index",
@@ -164,7 +168,7 @@ def dump(
     """Write this rank's state to one .npz file in `directory`, and give its path. It waits for nobody."""
     from ._jobs import dumps
 
-    return dumps.dump(x, directory, step, overwrite, *dumps.place(comm, rank, world_size))
+    return dumps.dump(x, directory, step, overwrite, dumps.place(comm, rank, world_size))
 
 
 def restore(
@@ -178,4 +182,50 @@ def restore(
     """Replace the state of `x` with this rank's share of a dump of any world size, and give its step."""
     from ._jobs import dumps
 
-    return dumps.restore(x, directory, *dumps.place(comm, rank, world_size))
+    return dumps.restore(x, directory, dumps.place(comm, rank, world_size))
+
+
+def checkpoint(
+    x: Metric | Scope,
+    directory: str | PathLike[str],
+    *,
+    step: int,
+    keep: int = 2,
+    comm: Any = None,
+    rank: int | None = None,
+    world_size: int | None = None,
+) -> Path:
+    """Write this rank's file of the checkpoint of `step`, and give its path. It waits for nobody.
+
+    An older step is removed only once `keep` newer ones are whole.
+    """
+    from ._jobs import dumps
+    from ._jobs.checkpoint import checkpoint
+
+    return checkpoint(x, directory, step, keep, dumps.place(comm, rank, world_size))
+
+
+def resume(
+    x: Metric | Scope,
+    directory: str | PathLike[str],
+    *,
+    step: int | None = None,
+    comm: Any = None,
+    rank: int | None = None,
+    world_size: int | None = None,
+) -> int | None:
+    """Restore the newest whole checkpoint, or that of `step`, and give its step. With none yet, give None.
+
+    The world size may have changed. Every rank makes this call, which is collective unless `rank` is passed.
+    """
+    from ._jobs.resume import resume
+
+    return resume(x, directory, step, comm, rank, world_size)
+
+
+def shard(n: int, *, comm: Any = None) -> range:
+    """This rank's share of `range(n)`, with no repeats. It is local, and serves as a PyTorch sampler."""
+    from ._inputs.arrays import whole_number
+
+    rank, size = _world.place(comm)
+    return range(rank, whole_number(n, "n", 0), size)

@@ -17,10 +17,13 @@ import numpy as np
 
 from .._errors import StatFileError
 from .._types import Array, Arrays
+from .drafts import clear_drafts, new_draft
 
 #: A file may expand to its own size and this much more.
 EXPANSION_BYTES = 2 * 2**30
 _NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
+#: Listing a folder for each new file in it would take quadratic time.
+_last_cleared: list[Path] = []
 
 
 @lru_cache(maxsize=1024)
@@ -109,7 +112,10 @@ def save(path: Path, arrays: Arrays, overwrite: bool) -> None:
 
 def write_atomically(path: Path, write: Callable[[IO[bytes]], object], overwrite: bool) -> None:
     """After a kill, a full disk or a power cut, `path` is the old file or the new one, whole."""
-    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    draft = new_draft(path)
+    if overwrite or _last_cleared != [path.parent]:
+        clear_drafts(path)  # First, since they may be what fills the disk.
+        _last_cleared[:] = [path.parent]
     try:
         new_directories = [folder for folder in path.parents if not folder.exists()]
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -131,15 +137,27 @@ def write_atomically(path: Path, write: Callable[[IO[bytes]], object], overwrite
 def _publish(draft: Path, path: Path, overwrite: bool) -> bool:
     if not overwrite:
         try:
-            os.link(draft, path)  # Unlike a check and a rename, this cannot race with another writer.
+            _give_name(os.link, draft, path)  # Unlike a check and a rename, this cannot race with a writer.
             return True
         except OSError as error:
             if error.errno != errno.EEXIST and error.errno not in _NO_HARD_LINKS:
                 raise
         if os.path.lexists(path):
             return False
-    os.replace(draft, path)
+    _give_name(os.replace, draft, path)
     return True
+
+
+def _give_name(call: Callable[[Path, Path], None], draft: Path, path: Path) -> None:
+    """When its reply is lost, NFS repeats a link or a rename, and reports that the second try failed."""
+    ours = draft.stat()
+    try:
+        call(draft, path)
+    except OSError:
+        with suppress(OSError):
+            if os.path.samestat(ours, path.lstat()):
+                return
+        raise
 
 
 def _sync_directory(directory: Path) -> None:

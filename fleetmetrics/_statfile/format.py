@@ -7,7 +7,7 @@ import math
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import numpy as np
 
@@ -17,10 +17,11 @@ from .._types import Arrays, Spec
 from .._version import VERSION
 from . import paddle
 from .archive import EXPANSION_BYTES, Archive, opened, save
-from .manifest import Header
+from .manifest import Header, Writer, writer_of
 
 FORMAT, FORMAT_VERSION = "fleetmetrics", 1
 _MANIFEST, _STATE = "manifest", "state/"
+_WRITER_TYPES = get_type_hints(Writer)
 
 
 def spec_text(spec: Spec) -> str:
@@ -58,12 +59,20 @@ def write(header: Header, arrays: Arrays, overwrite: bool) -> None:
         "arrays": len(arrays),
         "spec": spec,
     }
+    if (writer := writer_of(header)) is not None:
+        manifest["writer"] = writer._asdict()
     members = {_STATE + name: array for name, array in arrays.items()}
     save(Path(header.path), {_MANIFEST: np.array(json.dumps(manifest).encode()), **members}, overwrite)
 
 
 def _is_count(value: Any, least: int = 0) -> bool:
     return type(value) is int and value >= least
+
+
+def _writer_text(writer: dict[str, Any] | None) -> str | None:
+    if writer is None:
+        return None
+    return json.dumps([kind(writer[key]) for key, kind in _WRITER_TYPES.items()])
 
 
 def _header(archive: Archive) -> Header:
@@ -89,8 +98,8 @@ def _header(archive: Archive) -> Header:
     origins = {
         sys.intern(path): [int(mark, 16) for mark in marks] for path, marks in manifest["origins"].items()
     }
-    spec = spec_text(manifest["spec"])
-    return Header(str(archive.path), spec, ids, origins, rank, size, step, missing, written)
+    spec, writer = spec_text(manifest["spec"]), _writer_text(manifest.get("writer"))
+    return Header(str(archive.path), spec, ids, origins, rank, size, step, missing, written, writer)
 
 
 def _is_ours(archive: Archive) -> bool:

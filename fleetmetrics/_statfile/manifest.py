@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from typing import NamedTuple
+
+#: How far the clocks of two hosts may differ, in seconds, without a rerun being taken for a second writer.
+CLOCK_SKEW = 30.0
 
 
 class Header(NamedTuple):
@@ -20,3 +24,30 @@ class Header(NamedTuple):
     missing_ranks: int = 0
     #: When it was written, in seconds since the epoch. None in Paddle's files, and in those of early releases.
     time: float | None = None
+    #: A Writer as a JSON list, which is small and can be sent to other ranks. Only a rank's own dump has one.
+    writer: str | None = None
+
+
+class Writer(NamedTuple):
+    """The process that dumped a file."""
+
+    host: str
+    #: A random mark of the process.
+    process: str
+    started: float
+    #: Whether the call passed `rank=`.
+    chose_rank: bool
+    #: The job array and the task in it, or "".
+    array: str
+    task: str
+    #: In a worker of a pool, the id of the process that runs the pool. Otherwise 0.
+    pool: int
+    #: When an earlier job wrote the file that this process replaced, or 0.
+    replaced: float
+
+    def skew(self, other: Writer) -> float:
+        return 0.0 if self.host == other.host else CLOCK_SKEW
+
+
+def writer_of(header: Header) -> Writer | None:
+    return None if header.writer is None else Writer(*json.loads(header.writer))

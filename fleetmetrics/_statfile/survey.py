@@ -5,15 +5,15 @@ from __future__ import annotations
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from .._errors import InputError, StatFileError, StatFileMismatchError, listed, name_spans
+from .._errors import InputError, StatFileError, StatFileMismatchError, listed, name_spans, warn
 from .._specs import differences
 from .._types import Spec
-from .manifest import Header
+from .manifest import Header, Writer, writer_of
 
 
 def find(paths: Any) -> list[Path]:
@@ -61,7 +61,11 @@ def check(headers: list[Header], allow_partial: bool) -> int:
         if header.rank is not None:
             dumps[os.path.dirname(header.path) or "."].append(header)
     gaps = {directory: _missing_spans(directory, members) for directory, members in dumps.items()}
+    for directory, members in dumps.items():
+        _refuse_blend(directory, members)
     _refuse_shared_rows(headers)
+    if _holds_window(json.loads(first.spec)):
+        _warn_of_successive_windows(headers)
 
     lacking = [f"{directory} lacks {name_spans(spans)}" for directory, spans in gaps.items() if spans]
     lacking += [
@@ -99,6 +103,48 @@ def _missing_spans(directory: str, members: list[Header]) -> list[tuple[int, int
     # Paddle's files give no world size, so only the gaps between their ranks can be seen.
     fences = ranks if first.world_size is None else [-1, *ranks, first.world_size]
     return [(low + 1, high - 1) for low, high in pairwise(fences) if high - low > 1]
+
+
+def _numbered(headers: list[Header]) -> Iterator[tuple[Header, Writer]]:
+    return ((header, writer) for header in headers if (writer := writer_of(header)) and not writer.chose_rank)
+
+
+def _refuse_blend(directory: str, members: list[Header]) -> None:
+    """Ranks that a launcher numbered all come from one job. A rerun that was cut short leaves two jobs' files."""
+    if (latest := max(_numbered(members), key=lambda pair: pair[1].replaced, default=None)) is None:
+        return
+    newer, rerun = latest
+    for header, writer in _numbered(members):
+        skew = writer.skew(rerun)
+        if writer.started + skew < rerun.replaced and (header.time or 0) + skew < rerun.started:
+            raise StatFileError(
+                f"{directory} mixes dumps: {newer.path} is of a rerun, and {header.path} of the job before "
+                "it. Let the rerun finish, or run it again."
+            )
+
+
+def _holds_window(spec: Spec) -> bool:
+    inner = [*spec.get("parts", {}).values(), *([spec["metric"]] if "metric" in spec else [])]
+    return spec["kind"] == "Windowed" or any(map(_holds_window, inner))
+
+
+def _warn_of_successive_windows(headers: list[Header]) -> None:
+    """Windows add up side by side, as those of ranks do. That is not what dumps of two moments mean."""
+    stepped = next((header for header in headers if header.step is not None), headers[0])
+    by_writer: dict[object, Header] = {}
+    for header in headers:
+        writer = writer_of(header)
+        other = by_writer.setdefault((writer.process, header.rank), header) if writer else header
+        if header.step is not None and header.step != stepped.step:
+            other = stepped
+        elif header.step is not None:
+            continue
+        if other is not header:
+            warn(
+                f"{other.path} and {header.path} were dumped at different steps, and each holds a Windowed. "
+                "Its figures cover the windows of both. For the newest window, aggregate the last dump alone."
+            )
+            return
 
 
 def _refuse_copies(headers: list[Header]) -> None:

@@ -93,12 +93,12 @@ def test_the_file_is_synced_before_its_name_and_the_directory_after(tmp_path, mo
     assert events == [(False, False), (True, True)]
 
 
-def test_200_kills_leave_no_unreadable_dump(tmp_path):
+def test_200_kills_leave_no_unreadable_dump_and_their_drafts_are_cleared(tmp_path):
     code = """
 import os, random, time, fleetmetrics as fm
 from fleetmetrics import fleet
 random.seed(0)
-metric, counts = fm.CTR(), set()
+metric, counts, drafts = fm.CTR(), set(), set()
 fleet.dump(metric, "d")
 for _ in range(200):
     writer = os.fork()
@@ -111,10 +111,14 @@ for _ in range(200):
     figures = fm.aggregate("d")
     assert figures["count"] == 0 or (figures["auc"], figures["actual_ctr"]) == (1, 0.5)
     counts.add(figures["count"])
-print(len(counts), len(os.listdir("d")) - 1)
+    drafts |= set(os.listdir("d")) - {"rank-00000.npz"}
+    assert len(os.listdir("d")) <= 2
+fleet.dump(metric, "d", overwrite=True)
+print(len(counts), len(drafts))
 """
     states, drafts = map(int, run([sys.executable, "-c", code], tmp_path, seconds=120).ok().out.split())
     assert states > 1 and drafts > 10  # The kills did land inside writes.
+    assert os.listdir(tmp_path / "d") == ["rank-00000.npz"]
 
 
 @pytest.mark.parametrize("world_size", [1, 2, 7])

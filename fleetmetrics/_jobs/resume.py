@@ -1,0 +1,130 @@
+"""Chooses one whole checkpoint for all ranks, and restores each rank's share of it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+from .._errors import LaunchError, StatFileError, StatFileMismatchError, listed, warn
+from .._inputs.arrays import whole_number
+from .._marks import new_mark
+from .._statfile import checkpoints, survey
+from .._statfile import format as statfile
+from .._statfile.checkpoints import Checkpoint
+from .._statfile.manifest import Header
+from .._transport import wire, world
+from .._transport.agreement import describe
+from .._transport.link import Link
+from .._transport.single import ALONE
+from .._types import INT64_MIN, Spec
+from . import attempts, dumps, writers
+from .checking import checked
+from .saving import load_into, saved
+
+_CALL = "fleet.resume"
+
+
+def resume(x: Any, directory: Any, step: Any, comm: Any, rank: int | None, size: int | None) -> int | None:
+    link: Link = ALONE
+    if rank is None and size is None:
+        with suppress(LaunchError):  # Ranks that cannot meet can still read files, as with rank=.
+            link = world.link(comm)
+    own = dumps.place(comm, rank, size)
+    is_joined = link.size == own.size and not own.is_chosen
+
+    def read_arguments() -> tuple[Spec, Path, int | None]:
+        wanted = None if step is None else whole_number(step, "step", INT64_MIN)
+        return saved(x, _CALL).spec, dumps.as_path(directory), wanted
+
+    with link:
+        spec, root, wanted = checked(link, _CALL, read_arguments)
+        link.meet(describe(_CALL, {**spec, "step": wanted}))
+        # One rank lists the folder, since hosts may see a new file at different times.
+        names, mark = _by_all(link, lambda: (_candidates(root, wanted), new_mark()), only_first=True)
+        whole = [Checkpoint(each[0], each[1], each[2], root / each[3]) for each in names]
+        fitting = [each for each in whole if wanted in (None, each.step)]
+        chosen, damage = _restore_first(x, fitting, own, link, is_joined)
+    if damage and chosen is None:
+        raise StatFileError(f"{root} holds no checkpoint that can be read. {damage[0]}")
+    for problem in damage:
+        warn(f"{_CALL} went back to an older checkpoint. {problem}")
+    # Ranks that cannot meet name their attempt after what all of them see: the choice, and what it passed over.
+    seed = mark if is_joined else names[: whole.index(chosen) + 1] if chosen else []
+    name = blake2b(json.dumps(seed).encode(), digest_size=6).hexdigest()
+    attempt = attempts.Attempt(name, chosen.step if chosen else None)
+    attempts.begin(x, root, own, attempt)
+    writers.note_restore(root)
+    return attempt.base
+
+
+def _by_all(link: Link, work: Callable[[], Any], only_first: bool = False) -> Any:
+    """Give rank 0's result, which must be plain JSON. If any rank meets a bad file, all raise."""
+    try:
+        outcome = {"result": None if only_first and link.rank else work()}
+    except StatFileError as error:
+        if link.size == 1:
+            raise
+        outcome = {"error": str(error), "mismatch": isinstance(error, StatFileMismatchError)}
+    outcomes = [wire.to_json(parcel) for parcel in link.all_gather(wire.from_json(outcome))]
+    for outcome in outcomes:
+        if "error" in outcome:
+            raise (StatFileMismatchError if outcome["mismatch"] else StatFileError)(outcome["error"])
+    return outcomes[0]["result"]
+
+
+def _written(checkpoint: Checkpoint) -> float:
+    header = writers.readable_header(checkpoint.path / dumps.file_name(0))
+    return (header and header.time) or 0
+
+
+def _candidates(root: Path, wanted: int | None) -> list[tuple[int, int, str, str]]:
+    """The whole checkpoints, best first."""
+    found = checkpoints.scan(root)
+    if not found and (root / dumps.file_name(0)).exists():
+        raise StatFileError(
+            f"{root} is one dump, and no folder of checkpoints. Use fleet.restore, or name the folder that "
+            "fleet.checkpoint was given."
+        )
+    whole = sorted(filter(Checkpoint.is_whole, found), key=lambda each: (each.step, _written(each)))
+    if wanted is not None and all(each.step != wanted for each in whole):
+        steps = listed(dict.fromkeys(each.step for each in whole))
+        others = f"Those that are whole have the steps {steps}." if whole else "It holds none at all."
+        raise StatFileError(f"{root} holds no whole checkpoint of step {wanted}. {others}")
+    if not whole and len({each.step for each in found}) > 2:
+        warn(
+            f"{root} holds checkpoints up to step {found[-1].step}, and each lacks some ranks, so the job "
+            "starts anew. Every rank must call fleet.checkpoint at the same steps, on a shared file system."
+        )
+    return [(*each[:3], each.path.name) for each in reversed(whole)]
+
+
+def _restore_first(
+    x: Any, fitting: list[Checkpoint], own: dumps.Place, link: Link, is_joined: bool
+) -> tuple[Checkpoint | None, list[str]]:
+    """Give the first checkpoint that every rank can read, and what is wrong with those before it."""
+    damage, headers = [], list[Header]()
+
+    def verify(checkpoint: Checkpoint) -> None:
+        files = (checkpoint.path / dumps.file_name(rank) for rank in range(checkpoint.world_size))
+        headers[:] = map(statfile.read_header, files)
+        survey.check(headers, allow_partial=False)
+        # A rank that cannot tell the others of damage in its share must not go back alone. It raises later.
+        for header in headers[own.rank :: own.size] if is_joined else []:
+            statfile.read_arrays(header)
+
+    for checkpoint in fitting:
+        try:
+            _by_all(link, partial(verify, checkpoint))
+        except StatFileMismatchError:
+            raise
+        except StatFileError as error:
+            damage.append(str(error))
+            continue
+        _by_all(link, lambda: load_into(x, _CALL, headers[0], headers[own.rank :: own.size]))
+        return checkpoint, damage
+    return None, damage

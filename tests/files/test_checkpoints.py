@@ -1,0 +1,219 @@
+"""Checkpoints of ranks that are played in turn by one process, so that each kill lands exactly."""
+
+import os
+import shutil
+
+import pytest
+
+import fleetmetrics as fm
+from fleetmetrics import fleet
+
+from ..cases import assert_same, whole_scope
+from .test_dumps import FIXTURES, mean_of
+
+
+class Job:
+    """At each step, the rows 100 * step to 100 * step + 11 are dealt out among the ranks."""
+
+    def __init__(self, directory, size, resume=True, step=None, keep=2):
+        self.directory, self.size, self.keep = directory, size, keep
+        self.metrics = [fm.Mean() for _ in range(size)]
+        self.steps = [self.resume(rank, step) if resume else None for rank in range(size)]
+
+    def resume(self, rank, step=None):
+        return fleet.resume(self.metrics[rank], self.directory, step=step, rank=rank, world_size=self.size)
+
+    def save(self, step, ranks=None):
+        for rank in range(self.size) if ranks is None else ranks:
+            for each in range((self.steps[rank] or 0) + 1, step + 1):
+                self.metrics[rank].update([100 * each + row for row in range(rank, 12, self.size)])
+            self.steps[rank] = step
+            path = fleet.checkpoint(
+                self.metrics[rank], self.directory, step=step, keep=self.keep, rank=rank, world_size=self.size
+            )
+        return path.parent
+
+
+def resumed_step(directory, step=None):
+    """Also checks that the checkpoint holds each row up to its step once."""
+    metric = fm.Mean()
+    step = fleet.resume(metric, directory, step=step)
+    if step is not None:
+        figures = metric.compute_local()
+        assert (figures["count"], figures["mean"]) == (12 * step, pytest.approx(50 * (step + 1) + 5.5))
+    return step
+
+
+def steps_kept(directory):
+    return [int(path.name.split("-")[1]) for path in sorted(directory.iterdir())]
+
+
+def test_with_no_checkpoint_nothing_changes(tmp_path):
+    metric = mean_of(5)
+    assert fleet.resume(metric, tmp_path / "none") is None and fleet.resume(metric, tmp_path) is None
+    assert metric.compute_local()["mean"] == 5 and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("world_size", [1, 2, 5])
+def test_every_kind_of_metric_resumes_at_any_world_size_and_aggregates(tmp_path, world_size):
+    for rank in range(3):
+        fleet.checkpoint(whole_scope(slice(rank, None, 3)), tmp_path, step=0, rank=rank, world_size=3)
+    for rank in range(world_size):
+        scope = whole_scope()
+        assert fleet.resume(scope, tmp_path, rank=rank, world_size=world_size) == 0
+        path = fleet.checkpoint(scope, tmp_path, step=1, rank=rank, world_size=world_size)
+    assert_same(fm.aggregate(path.parent), whole_scope().compute_local())
+
+
+@pytest.mark.parametrize("keep", [1, 2, 3])
+def test_a_step_goes_only_once_enough_newer_ones_are_whole(tmp_path, keep):
+    job = Job(tmp_path, 2, keep=keep)
+    for step in (1, 2, 3, 4):
+        job.save(step)
+    for step in (5, 6, 7):
+        job.save(step, ranks=[0])
+    assert steps_kept(tmp_path) == list(range(5 - keep, 8)) and resumed_step(tmp_path) == 4
+    job.save(6, ranks=[1])
+    assert steps_kept(tmp_path) == {1: [6, 7], 2: [4, 5, 6, 7], 3: [3, 4, 5, 6, 7]}[keep]
+    assert resumed_step(tmp_path) == 6
+
+
+@pytest.mark.parametrize("step", [3, 4], ids=["same step", "next step"])
+def test_resuming_on_fewer_ranks_twice_with_a_kill_between_the_saves(tmp_path, step):
+    Job(tmp_path, 4, keep=1).save(3)
+    Job(tmp_path, 3, keep=1).save(step, ranks=[0, 1])
+    assert resumed_step(tmp_path) == 3
+    Job(tmp_path, 2, keep=1).save(step)
+    assert resumed_step(tmp_path) == step and steps_kept(tmp_path) == [step]
+
+
+def test_files_of_attempts_that_dealt_the_rows_differently_never_make_a_whole(tmp_path):
+    Job(tmp_path, 3).save(1)
+    Job(tmp_path, 2).save(5, ranks=[0])
+    other = Job(tmp_path, 3)
+    shutil.copytree(tmp_path, tmp_path.with_suffix(".copy"))
+    other.save(2)
+    shutil.copytree(
+        tmp_path.with_suffix(".copy"), tmp_path, dirs_exist_ok=True
+    )  # As if killed before pruning.
+    Job(tmp_path, 2).save(5, ranks=[1])
+    assert resumed_step(tmp_path) == 2
+
+
+def test_a_fast_rank_does_not_change_what_a_slow_one_chooses(tmp_path):
+    first = Job(tmp_path, 2)
+    first.save(1)
+    first.save(2, ranks=[0])
+    second = Job(tmp_path, 2)
+    second.save(2, ranks=[1])
+    assert second.resume(0) == 1
+
+
+def test_going_back_to_a_step_supersedes_the_later_ones_once_there_is_a_new_one(tmp_path):
+    first = Job(tmp_path, 2, keep=3)
+    for step in (1, 5, 6):
+        first.save(step)
+    for _ in range(2):
+        again = Job(tmp_path, 2, step=1)
+        assert again.steps == [1, 1]
+        again.save(3, ranks=[0])
+        assert resumed_step(tmp_path, step=1) == 1 and resumed_step(tmp_path) in (6, 3)
+        again.save(3, ranks=[1])
+        assert steps_kept(tmp_path) == [1, 3] and resumed_step(tmp_path) == 3
+    with pytest.raises(fm.StatFileError, match=r"no whole checkpoint of step 5.*steps 1, 3"):
+        resumed_step(tmp_path, step=5)
+
+
+def test_one_rank_may_resume_just_to_look(tmp_path):
+    job = Job(tmp_path, 2, resume=False)
+    job.save(1)
+    probe = fm.Mean()
+    assert fleet.resume(probe, tmp_path, rank=0, world_size=2) == 1
+    job.save(2)
+    assert resumed_step(tmp_path) == 2
+
+
+def test_a_job_that_forgot_to_resume_is_told_and_destroys_nothing(tmp_path):
+    Job(tmp_path / "a", 1).save(9)
+    (tmp_path / "a").rename(tmp_path / "b")
+    with pytest.warns(RuntimeWarning, match="later step than 1, so fleet.resume will choose it"):
+        Job(tmp_path / "b", 1, resume=False, keep=1).save(1)
+    assert steps_kept(tmp_path / "b") == [1, 9]
+
+
+def test_ranks_that_never_save_at_one_step_are_told(tmp_path):
+    job = Job(tmp_path, 2)
+    for step in (1, 2, 3):
+        job.save(step, ranks=[step % 2])
+    with pytest.warns(RuntimeWarning, match="each lacks some ranks"):
+        assert resumed_step(tmp_path) is None
+
+
+def flip_a_value(path):
+    data = path.read_bytes()
+    at = data.index(b"\n", data.index(b"\x93NUMPY", data.index(b"state/"))) + 1
+    path.write_bytes(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+
+
+@pytest.mark.parametrize("damage", [flip_a_value, lambda path: os.truncate(path, 100)])
+def test_a_damaged_checkpoint_is_passed_over_but_never_taken_for_none(tmp_path, damage):
+    job = Job(tmp_path, 2)
+    older, newer = job.save(1), job.save(2)
+    damage(newer / "rank-00001.npz")
+    with pytest.warns(RuntimeWarning, match="went back.*step-00000002.*rank-00001.npz"):
+        assert resumed_step(tmp_path) == 1
+    damage(older / "rank-00000.npz")
+    with pytest.raises(fm.StatFileError, match="no checkpoint that can be read"):
+        resumed_step(tmp_path)
+
+
+def test_a_rank_that_cannot_tell_the_others_of_damage_does_not_go_back_alone(tmp_path):
+    job = Job(tmp_path, 2)
+    job.save(1)
+    flip_a_value(job.save(2) / "rank-00001.npz")
+    assert job.resume(0) == 2
+    with pytest.raises(fm.StatFileError, match=r"rank-00001\.npz"):
+        job.resume(1)
+
+
+def test_what_is_not_ours_is_left_in_place(tmp_path):
+    job = Job(tmp_path, 1, keep=1)
+    model = job.save(1) / "model.pt"
+    for path in (model, tmp_path / "step-1.log"):
+        path.write_text("weights")
+    job.save(2)
+    assert os.listdir(model.parent) == ["model.pt"] and (tmp_path / "step-1.log").exists()
+    assert resumed_step(tmp_path) == 2
+
+
+def test_refusals_change_nothing(tmp_path):
+    Job(tmp_path / "mean", 1).save(1)
+    fleet.dump(mean_of(1), tmp_path / "dump")
+    metric = fm.AUC()
+    metric.update([0.5], [1])
+    with pytest.raises(fm.MismatchError, match="Mean in"):
+        fleet.resume(metric, tmp_path / "mean")
+    with pytest.raises(fm.StatFileError, match=r"Use fleet\.restore"):
+        fleet.resume(metric, tmp_path / "dump")
+    with pytest.raises(fm.InputError, match="takes a metric or a scope"):
+        fleet.resume({}, tmp_path / "none")
+    for options in ({"step": None}, {"step": 1.5}, {"keep": 0, "step": 1}, {"rank": 0, "step": 1}):
+        with pytest.raises(fm.InputError, match=next(iter(options))):
+            fleet.checkpoint(metric, tmp_path / "none", **options)
+    assert metric.compute_local()["count"] == 1 and not (tmp_path / "none").exists()
+
+
+def test_a_folder_of_the_first_layout_resumes_and_goes_on(tmp_path):
+    """Two ranks saved 1 and 2. Three resumed and added 10, 20 and 30. One of those went on to step 30."""
+    folder = shutil.copytree(FIXTURES / "checkpoints-1", tmp_path / "ckpt")
+    metric = fm.Mean()
+    assert fleet.resume(metric, folder, step=10) == 10 and metric.compute_local()["mean"] == 1.5
+    assert fleet.resume(metric, folder) == 20 and metric.compute_local()["mean"] == 63 / 5
+    fleet.checkpoint(metric, folder, step=25)
+    assert steps_kept(folder) == [20, 25]
+
+
+@pytest.mark.parametrize("n", [-1, 2.0, [1, 2]])
+def test_shard_takes_a_count(n):
+    with pytest.raises(fm.InputError, match="n is"):
+        fleet.shard(n)
