@@ -10,7 +10,8 @@ import time
 import traceback
 import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -53,8 +54,18 @@ def _pool() -> int:
     return int(parent.pid) if any(name in _POOLS for name in callers) else 0
 
 
+@lru_cache(maxsize=1)
+def _ancestors(parent: int) -> list[int]:
+    found = [parent]
+    with suppress(OSError):
+        while found[-1] > 1:
+            found.append(int(Path(f"/proc/{found[-1]}/stat").read_bytes().rpartition(b")")[2].split()[1]))
+    return found
+
+
 def this_writer(chose_rank: bool) -> Writer:
-    return Writer(os.uname().nodename, BIRTH.mark, BIRTH.time, chose_rank, *_array_task(), _pool(), 0.0)
+    host, ancestors = os.uname().nodename, _ancestors(os.getppid())
+    return Writer(host, BIRTH.mark, BIRTH.time, chose_rank, *_array_task(), ancestors, _pool(), 0.0)
 
 
 def note_restore(directory: Path) -> None:
@@ -116,6 +127,8 @@ def _second_writer(
         is_new_task = in_one_pool and not is_later and _dumped.get(os.path.realpath(old.path)) is not x
         return ("another task of this pool", True) if is_new_task else None
     if me.started + me.skew(them) < (old.time or 0) <= time.time() + me.skew(them):
+        if me.host == them.host and os.getpid() in them.ancestors:
+            return "a process that this one started", False
         who = "another worker of this pool" if in_one_pool else f"another process, on {them.host}"
         return f"{who}, while this one was running", not (is_later or me.chose_rank)
     return ("an earlier worker of a pool of the same program", False) if in_one_pool else None

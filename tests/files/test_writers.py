@@ -1,0 +1,238 @@
+"""Several writers of one folder: each keeps its rows, or hears why not."""
+
+import errno
+import json
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import fleetmetrics as fm
+from fleetmetrics import fleet
+from fleetmetrics._statfile import drafts
+
+from ..launching import run_alone
+from .test_aggregate import refused, rewrite
+from .test_dumps import mean_of
+
+pytestmark = pytest.mark.filterwarnings("error")
+WHAT_TO_PASS = "directory of its own.*pass rank= and world_size="
+
+
+def as_if_by(path, ago=0.0, lived=1.0, **writer):
+    """Make the file that of another process, which wrote it so many seconds ago."""
+    with np.load(path) as file:
+        manifest = json.loads(file["manifest"].item())
+    written = time.time() - ago
+    other = {"process": "other", "started": written - lived, **writer}
+    return rewrite(path, time=written, writer={**manifest["writer"], **other})
+
+
+LONG_AGO = 10**6
+
+
+@pytest.mark.parametrize(
+    ("array", "task"),
+    [("SLURM_ARRAY_JOB_ID=7", "SLURM_ARRAY_TASK_ID"), ("PBS_JOBID=7[{}].server", "PBS_ARRAY_INDEX")],
+)
+def test_tasks_of_an_array_do_not_replace_each_other_but_a_new_array_does(tmp_path, monkeypatch, array, task):
+    def dump(number, metric, job=array):
+        monkeypatch.setenv(*job.format(number).split("="))
+        monkeypatch.setenv(task, str(number))
+        return fleet.dump(metric, tmp_path, overwrite=True, rank=0, world_size=1)
+
+    as_if_by(dump(1, mean_of(1)), ago=LONG_AGO)
+    with pytest.raises(
+        fm.StatFileError, match=f"task 1 of this job array, and this is task 2.*{WHAT_TO_PASS}"
+    ):
+        dump(2, mean_of(2))
+    assert fm.aggregate(tmp_path)["mean"] == 1
+    as_if_by(dump(1, mean_of(3)), ago=LONG_AGO)  # It was requeued.
+    dump(2, mean_of(4), array.replace("7", "8"))
+    assert fm.aggregate(tmp_path)["mean"] == 4
+
+
+def test_an_array_may_be_a_chain_of_tasks_that_resume(tmp_path, monkeypatch):
+    for task in (1, 2, 3, 4):
+        monkeypatch.setenv("SLURM_ARRAY_TASK_ID", str(task))
+        metric, place = fm.Mean(), {"rank": 0, "world_size": 1}
+        assert fleet.resume(metric, tmp_path / "ckpt", **place) == (task - 1 or None)
+        if task > 1:
+            fleet.restore(fm.Mean(), tmp_path / "dump", **place)
+        metric.update(task)
+        fleet.checkpoint(metric, tmp_path / "ckpt", step=task, **place)
+        fleet.dump(mean_of(task), tmp_path / "dump", overwrite=True, **place)
+    assert metric.compute_local()["count"] == 4
+
+
+def test_a_tasks_id_in_the_place_of_its_rank(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_ARRAY_TASK_ID", "16")
+    with pytest.raises(fm.InputError, match=r"rank is 16.*position and not its id"):
+        fleet.dump(mean_of(1), tmp_path, rank=16, world_size=16)
+
+
+@pytest.mark.parametrize("save", [lambda m, d, step: fleet.dump(m, d, step=step, overwrite=True), None])
+def test_a_job_that_runs_at_the_same_time(tmp_path, save):
+    save = save or (lambda metric, directory, step: fleet.checkpoint(metric, directory, step=step, keep=1))
+    as_if_by(save(mean_of(1), tmp_path, 5))
+    for step in (4, 5):
+        with pytest.raises(fm.StatFileError, match=f"while this one was running.*{WHAT_TO_PASS}"):
+            save(mean_of(2), tmp_path, step)
+    with pytest.warns(RuntimeWarning, match="its rows are lost"):
+        assert fm.aggregate(save(mean_of(3), tmp_path, 6))["mean"] == 3
+
+
+def test_what_is_replaced_in_silence(tmp_path):
+    metric = mean_of(1)
+    path = fleet.dump(metric, tmp_path)
+    for prepare in (
+        lambda: as_if_by(path, ago=LONG_AGO),
+        lambda: as_if_by(path, ago=-LONG_AGO, host="with a wrong clock"),
+        lambda: rewrite(path, writer=None, time=None),
+        lambda: path.write_text("torn"),
+        lambda: None,
+    ):
+        prepare()
+        fleet.dump(metric := mean_of(2), tmp_path, overwrite=True)
+    as_if_by(path)
+    fleet.dump(metric + mean_of(4), tmp_path, overwrite=True)
+    assert fm.aggregate(tmp_path)["mean"] == 3
+
+
+def test_a_rerun_that_is_cut_short_leaves_no_blend(tmp_path, monkeypatch):
+    def dump(rank):
+        with monkeypatch.context() as launcher:
+            launcher.setenv("PMI_RANK", str(rank))
+            launcher.setenv("PMI_SIZE", "2")
+            return fleet.dump(mean_of(rank), tmp_path, overwrite=True)
+
+    for rank in (0, 1):
+        as_if_by(dump(rank), ago=LONG_AGO - rank, lived=5)
+    for _ in range(2):
+        dump(0)
+        refused(tmp_path, "00000.npz is of a rerun, and .*00001.npz of the job before")
+    dump(1)
+    assert fm.aggregate(tmp_path)["count"] == 2
+
+
+def test_one_task_of_an_array_may_be_rerun_alone(tmp_path):
+    for rank in (0, 1):
+        as_if_by(fleet.dump(mean_of(1), tmp_path, rank=rank, world_size=2), ago=LONG_AGO, lived=5)
+    fleet.dump(mean_of(3), tmp_path, rank=0, world_size=2, overwrite=True)
+    assert fm.aggregate(tmp_path)["mean"] == 2
+
+
+def test_of_processes_that_race_exactly_one_wins(tmp_path):
+    source = """
+        import multiprocessing
+        context = multiprocessing.get_context("fork")
+
+        def write(value, barrier):
+            metric = fm.Mean()
+            metric.update(value)
+            barrier.wait()
+            try:
+                fleet.dump(metric, "d", overwrite=True)
+            except fm.StatFileError as error:
+                os._exit(3 if "while this one was running" in str(error) else 4)
+
+        for _ in range(15):  # From the second on, they race to replace the last winner's file.
+            barrier = context.Barrier(3)
+            writers = [context.Process(target=write, args=(value, barrier)) for value in range(3)]
+            [each.start() for each in writers], [each.join() for each in writers]
+            codes = [each.exitcode for each in writers]
+            assert sorted(codes) == [0, 3, 3] and fm.aggregate("d")["mean"] == codes.index(0), codes
+    """
+    run_alone(tmp_path, source).quiet()
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        "multiprocessing.get_context('fork').Pool(1)",
+        "multiprocessing.get_context('fork').Pool(3)",
+        "ProcessPoolExecutor(2, multiprocessing.get_context('spawn'))",
+    ],
+    ids=["one worker", "three workers", "spawned"],
+)
+def test_tasks_of_a_pool(tmp_path, pool):
+    source = f"""
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+
+        def task(arguments):
+            metric = fm.Mean()
+            for _ in range(2):  # A task may replace its own dump.
+                metric.reset()
+                metric.update(1)
+                fleet.dump(metric, overwrite=True, **arguments)
+
+        if __name__ == "__main__":
+            with {pool} as pool:
+                for _ in range(2):
+                    list(pool.map(task, [dict(directory="a", rank=n, world_size=6) for n in range(6)]))
+                say(fm.aggregate("a")["count"])
+                attempt(lambda: list(pool.map(task, [dict(directory="b")] * 6)))
+    """
+    count, error = run_alone(tmp_path, source).ok().said(0)
+    assert count == "6" and "of this pool" in error and "pass rank= and world_size=" in error
+
+
+def test_only_dead_writers_drafts_are_cleared(tmp_path):
+    path = tmp_path / "rank-00000.npz"
+    with subprocess.Popen([sys.executable, "-S", "-c", ""]) as dead:
+        pass
+    alive, end = drafts.new_draft(path).name, "0123456789ab.tmp"
+    stay = [alive, f".rank-00001.npz.00000000-1-{end}", f".notes.{end}", ".rank-00000.npz.tmp"]
+    idle = f".rank-00002.npz.00000000-1-{end}"
+    go = [alive.replace(f"-{os.getpid()}-", f"-{dead.pid}-").replace("00000.", "00007."), idle]
+    for name in [*stay, *go, f".rank-00000.npz.{end}"]:
+        (tmp_path / name).touch()
+    os.utime(tmp_path / idle, (0, time.time() - 601))
+    fleet.dump(mean_of(1), tmp_path)
+    assert sorted(os.listdir(tmp_path)) == sorted([*stay, path.name])
+
+
+@pytest.mark.parametrize(
+    ("call", "code"), [("link", errno.EEXIST), ("link", errno.EIO), ("replace", errno.ENOENT)]
+)
+def test_nfs_may_report_as_failed_what_it_has_done(tmp_path, monkeypatch, call, code):
+    real = getattr(os, call)
+
+    def with_a_lost_reply(draft, path, works=True):
+        if works:
+            real(draft, path)
+        raise OSError(code, os.strerror(code))
+
+    if overwrite := call == "replace":
+        fleet.dump(mean_of(0), tmp_path)
+    monkeypatch.setattr(os, call, with_a_lost_reply)
+    path = fleet.dump(mean_of(1), tmp_path, overwrite=overwrite)
+    monkeypatch.setattr(os, call, lambda *paths: with_a_lost_reply(*paths, works=False))
+    with pytest.raises(fm.StatFileError):
+        fleet.dump(mean_of(2), tmp_path, overwrite=overwrite)
+    assert fm.aggregate(tmp_path)["mean"] == 1 and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("steps", [(1, 2), (None, None)])
+def test_windows_of_two_steps(tmp_path, steps):
+    scope = fm.Scope({"inner": fm.Scope({"recent": fm.Windowed(fm.Mean(), 2)})})
+    for name, step in zip("ab", steps, strict=True):
+        for rank in (0, 1):
+            scope.reset()
+            scope["inner"]["recent"].update(1)
+            fleet.dump(scope, tmp_path / name, step=step, rank=rank, world_size=2)
+    assert fm.aggregate(tmp_path / "b")["inner/recent/count"] == 2
+    with pytest.warns(RuntimeWarning, match="each holds a Windowed.*last dump alone"):
+        fm.aggregate([tmp_path / "a", tmp_path / "b"])
+
+
+def test_windows_of_one_step_add_up_in_silence(tmp_path):
+    for name in "ab":
+        recent = fm.Windowed(fm.Mean(), 2)
+        recent.update(1)
+        fleet.dump(recent, tmp_path / name, step=3)
+    assert fm.aggregate([tmp_path / "a", tmp_path / "b"])["count"] == 2
