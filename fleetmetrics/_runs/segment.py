@@ -169,6 +169,7 @@ class Segment:
         self.layout_of.append(number)
         self._starts.append(offset + start)
         self._ranks.append(ranks)
+        self.ending = None
 
     def _add_layout(self, key: bytes, words: int) -> int:
         spans = np.frombuffer(key, "<u4").reshape(-1, 2)

@@ -47,7 +47,7 @@ function layout() {
   const axis = { gridcolor: colour("--line"), zeroline: false, nticks: 6 };
   const { from, to } = zoom();
   return {
-    margin: { l: 46, r: 14, t: 8, b: 24 },
+    margin: { l: 48, r: 14, t: 8, b: 26, pad: 4 },
     font: { family: "system-ui, sans-serif", size: 11, color: colour("--quiet") },
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",

@@ -43,5 +43,5 @@ export function number(value, digits = 4) {
 
 export function duration(seconds) {
   const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
-  return `${Math.floor(seconds / size)} ${unit}`;
+  return `${Math.floor(seconds / size)}\u00a0${unit}`;
 }

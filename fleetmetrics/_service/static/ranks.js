@@ -4,7 +4,7 @@ import { byId, element, number } from "./dom.js";
 import { get } from "./view.js";
 
 const table = document.querySelector("#ranks table");
-const delay = (seconds) => (seconds === null ? "–" : seconds < 1 ? `${Math.round(1000 * seconds)} ms` : `${seconds.toFixed(1)} s`);
+const delay = (seconds) => (seconds === null ? "–" : seconds < 1 ? `${Math.round(1000 * seconds)}\u00a0ms` : `${seconds.toFixed(1)}\u00a0s`);
 const bar = (className, share, text) => element("td", { className, style: `--share: ${100 * share || 0}%` }, text);
 
 function note({ rows, total, entries, culprit }) {
@@ -18,7 +18,8 @@ function note({ rows, total, entries, culprit }) {
 export async function showRanks(run) {
   const answer = await get("view/ranks", { run });
   const mostRows = Math.max(...answer.rows.map((rank) => rank.rows));
-  const latest = Math.max(0.01, ...answer.rows.map((rank) => rank.lateness));
+  const latest = Math.max(0.05, ...answer.rows.map((rank) => rank.lateness));
+  byId("rank-run").textContent = run;
   byId("rank-note").textContent = note(answer);
   byId("rank-note").classList.toggle("alarm", Number.isInteger(answer.culprit));
   table.hidden = !answer.total;

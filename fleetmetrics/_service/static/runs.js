@@ -29,8 +29,7 @@ function item(name) {
 
 function progress(run) {
   if (run.step === null) return run.state === "waiting" ? "nothing recorded yet" : "";
-  const age = run.state === "stalled" ? `silent for ${duration(run.age)}` : `${duration(run.age)} ago`;
-  return `step ${number(run.step)} · ${age}`;
+  return `step ${number(run.step)} · ${duration(run.age)} ago`;
 }
 
 export function showRuns(runs) {

@@ -48,7 +48,7 @@ function fill(row, slice, lowerIsBetter) {
 function note({ choices, rows, steps, lower_is_better }) {
   if (!choices.length) return "This run has no slices. Wrap a metric in fm.Sliced to see them here.";
   if (!rows.length) return "No slice matches.";
-  return `At step ${number(steps[1])}, against step ${number(steps[0])}. ${lower_is_better ? "Lower is better." : ""}`;
+  return `At step ${number(steps[1])}, against each one's first value from step ${number(steps[0])} on. ${lower_is_better ? "Lower is better." : ""}`;
 }
 
 export async function showSlices(run) {
