@@ -24,7 +24,11 @@ examples:
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="+", type=Path, metavar="FILE", help="CSV, TSV, Parquet, JSON Lines or a Paddle dump"
+        "files",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="CSV, TSV, Parquet, JSON Lines, a Paddle dump, a folder of them, or - for standard input",
     )
     eval_flags.add_flags(parser)
     outputs.add_flags(parser)
@@ -36,7 +40,7 @@ def run(args: Namespace) -> int:
 
 
 def _evaluate(args: Namespace, link: Link) -> int:
-    together(link, lambda: outputs.check(args, args.files))
+    together(link, lambda: outputs.check(args, [*args.files, *filter(None, [args.labels])]))
     measured = measure(args, args.files, link, may_be_empty=bool(args.output))
     rows = measured.rows_by_rank if link.size > 1 else []
     by_rank: dict[int, Figures] = {rank: {"count": count} for rank, count in enumerate(rows)}

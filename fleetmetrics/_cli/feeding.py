@@ -1,116 +1,219 @@
-"""Feeds files of predictions to the metric that `eval`'s flags ask for."""
+"""Reads each rank's share of the files, and updates the metrics with its rows."""
 
 from __future__ import annotations
 
-import heapq
-import stat
+import hashlib
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from .._errors import InputError, warn
-from .._metrics.averages import Regression
-from .._metrics.base import Metric
-from .._metrics.evaluation import Evaluation
+import numpy as np
+
+from .._errors import InputError
+from .._jobs.together import together
 from .._metrics.sliced import Sliced
-from .._readers import predictions
-from .._readers.source import Request
+from .._readers import doubts, keys, parts, predictions
+from .._readers.checking import Rows
+from .._readers.findings import Findings
+from .._readers.parts import Part
+from .._readers.request import Request, Role
+from .._readers.source import STDIN
 from .._state.keyed import TooManyKeysError
 from .._transport.link import Link
+from .._types import Array
+from . import eval_metrics
+from .progress import progress_bar
+
+_OUT_OF_MEMORY = (
+    "Memory ran out. --exact, --group, --task ranking and --labels keep every row, and --by keeps a state for each "
+    "key. Leave those out, or share the work among hosts with mpirun."
+)
 
 
-def build_metric(args: Namespace) -> Metric:
-    nan_policy = "omit" if args.skip_invalid else "raise"
-    metric: Metric = Regression(nan_policy=nan_policy)
-    if args.task == "binary":
-        metric = Evaluation(
-            num_thresholds=args.num_thresholds,
-            from_logits=args.from_logits,
-            exact=args.exact,
-            grouped=args.group is not None,
-            nan_policy=nan_policy,
-        )
-    return metric if args.by is None else Sliced(metric)
+class Fed(NamedTuple):
+    request: Request
+    #: For each score column that was asked for.
+    metrics: dict[str | None, Any]
+    rows_by_rank: list[int]
+    findings: Findings
 
 
-def _sizes(files: list[Path]) -> dict[Path, int]:
-    seen: dict[tuple[int, int], Path] = {}
-    sizes = {}
-    for path in files:
+class _NotIntegersError(Exception):
+    """A column of ids holds one that is not an integer as Python writes it."""
+
+
+def _request(args: Namespace, scores: list[str | None], unit: str | None) -> Request:
+    named = {
+        "predicted": args.predicted,
+        "weight": args.weight,
+        "group": args.group,
+        "unit": unit,
+        "on": args.on,
+    }
+    roles = [
+        *(Role("score", score) for score in scores),
+        Role("label", args.label),
+        *(Role(flag, column) for flag, column in named.items() if column is not None),
+        *(Role("by", column) for column in dict.fromkeys(args.by or ())),
+    ]
+    return Request(
+        tuple(roles),
+        args.task,
+        args.from_logits,
+        args.positive,
+        header=args.header,
+        encoding=args.encoding,
+        skip_invalid=args.skip_invalid,
+    )
+
+
+class _Share:
+    """The parts of the files that this rank reads."""
+
+    def __init__(self, args: Namespace, paths: list[Path], link: Link) -> None:
+        self._files: list[Part] = []
+        self._labels: list[Part] = []
+
+        def find() -> str:
+            self._files = parts.find(paths)
+            self._labels = parts.find([args.labels]) if args.labels else []
+            if sum(part.path == STDIN for part in self._files + self._labels) > 1:
+                raise InputError("Standard input can give the predictions or the labels, and not both.")
+            return hashlib.sha256(ascii([part[:2] for part in self._files]).encode()).hexdigest()
+
+        if len(set(together(link, find))) > 1:
+            raise InputError(
+                "The ranks see different files, or files of different sizes. All must see the same."
+            )
+        self.has_streams = any(part.size is None for part in self._files + self._labels)
+        if self._labels:  # Only a rank that sees every row can tell which are unmatched.
+            self._own = [] if link.rank else self._files
+        else:
+            self._own = parts.own_share(self._files, link.rank, link.size, may_cut=args.encoding is None)
+
+    def rows(self, request: Request, findings: Findings, progress: Callable[[float], None]) -> Iterator[Rows]:
+        if self._labels and self._own:
+            from .._readers import joining
+
+            return joining.read(self._own, self._labels, request, findings, progress)
+        return predictions.read(self._own, request, findings, progress)
+
+
+class _Feeder:
+    """Holds a metric for each score column and each --by."""
+
+    def __init__(self, request: Request, build: Callable[[bool], Any], text_ids: set[str]) -> None:
+        self._request, self._text_ids, self.findings = request, text_ids, Findings()
+        flags = [role.flag for role in request.roles]
+        scores = [
+            role for role in request.roles if role.flag == ("score" if "score" in flags else "predicted")
+        ]
+        slicings: list[Role | None] = [role for role in request.roles if role.flag == "by"]
+        self._metrics = {score: {by: build(by is not None) for by in slicings or [None]} for score in scores}
+
+    def metrics(self) -> dict[str | None, Any]:
+        return {
+            score.wanted: eval_metrics.under_names({by and by.wanted: metric for by, metric in each.items()})
+            for score, each in self._metrics.items()
+        }
+
+    def feed(self, blocks: Iterator[Rows]) -> None:
         try:
-            status = path.stat()
-        except OSError as error:
-            raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-        if not stat.S_ISREG(status.st_mode):
-            cure = f"Name the files in it, as in {path}/*." if path.is_dir() else "Save the stream to a file."
-            raise InputError(f"{path} is not a regular file. {cure}")
-        if (other := seen.setdefault((status.st_dev, status.st_ino), path)) is not path:
-            raise InputError(f"{other} and {path} are one file, whose rows would count twice. Give it once.")
-        sizes[path] = status.st_size
-    return sizes
+            for rows in blocks:
+                self._update(rows)
+        except _NotIntegersError as error:
+            self.findings.seen["text ids"].add(error.args[0])
+        except MemoryError:
+            self._metrics.clear()
+            raise InputError(_OUT_OF_MEMORY) from None
 
+    def _ids(self, flag: str, columns: list[Any]) -> Any:
+        found = keys.joined(columns)
+        if flag in self._text_ids:
+            return _objects(keys.as_strings(found))
+        if (integers := keys.as_integers(found)) is None:
+            raise _NotIntegersError(flag)
+        return integers
 
-def _own_share(sizes: dict[Path, int], link: Link) -> list[Path]:
-    """The largest file first, each to the rank that has the fewest bytes so far."""
-    loads = [(0, rank) for rank in range(link.size)]
-    own = set()
-    for path in sorted(sizes, key=sizes.__getitem__, reverse=True):
-        load, rank = heapq.heappop(loads)
-        heapq.heappush(loads, (load + sizes[path], rank))
-        if rank == link.rank:
-            own.add(path)
-    return [path for path in sizes if path in own]
-
-
-def read_share(
-    args: Namespace,
-    files: list[Path],
-    scores: Sequence[str | None],
-    unit: str | None,
-    metrics: list[Any],
-    link: Link,
-    progress: Callable[[float], None],
-) -> dict[str, int]:
-    named = {"weight": args.weight, "group": args.group, "by": args.by, "unit": unit}
-    optional = {role: column for role, column in named.items() if column is not None}
-    sizes = _sizes(files)
-    own = _own_share(sizes, link)
-    done, total = 0, sum(sizes[path] for path in own) * len(scores)
-    for score, metric in zip(scores, metrics, strict=True):
-        tally = {"count": 0, "omitted": 0, "positives": 0}
-        columns = {"score": score, "label": args.label, **optional}
-        request = Request(
-            columns, args.task == "binary", args.from_logits, args.positive, args.header, args.skip_invalid
-        )
-        for path in own:
-            for rows, position in predictions.read(path, request):
-                valid = rows["score"] == rows["score"]
-                tally["omitted"] += int((~valid).sum())
-                valid &= rows.get("weight", 1) != 0
-                tally["count"] += int(valid.sum())
-                tally["positives"] += int((valid & (rows["label"] == 1)).sum())
+    def _update(self, rows: Rows) -> None:
+        by_flag = {role.flag: column for role, column in rows.columns.items()}
+        label, weight = by_flag["label"], by_flag.get("weight")
+        counted = None if weight is None else weight != 0
+        if rows.bad is not None:
+            counted = ~rows.bad if counted is None else counted & ~rows.bad
+            weight = None if weight is None else np.where(rows.bad & (weight != 0), 1, weight)
+        self._count(rows, label, counted)
+        ids = {flag: self._ids(flag, by_flag[flag]) for flag in ("group", "unit") if flag in by_flag}
+        for role, metrics in self._metrics.items():
+            score = rows.columns[role]
+            if self._request.task == "binary":
+                doubts.note_scores(role, score, counted, self.findings)
+                if "predicted" in by_flag:
+                    other = -score if self._request.from_logits else 1 - score.astype(np.float64)
+                    score = np.where(by_flag["predicted"] == 1, score, other)
+            if rows.bad is not None:  # The metric counts a row with a NaN as omitted.
+                score = np.where(rows.bad.reshape(-1, *[1] * (score.ndim - 1)), np.nan, score)
+            for by, metric in metrics.items():
                 try:
-                    metric.update(rows.pop("score"), rows.pop("label"), **rows)
+                    slices = {"by": _slice_keys(rows.columns[by])} if by else {}
+                    metric.update(score, label, weight, **ids, **slices)
                 except TooManyKeysError as error:
                     raise InputError(
-                        f"{path}: --by {args.by} has more than {error.limit:,} values. For the AUC of each user, "
-                        "use --group (GroupedAUC). Otherwise slice by a coarser column, or lower --num-thresholds."
+                        f"--by {by and by.wanted} has more than {error.limit:,} values. For the figures within "
+                        "each user, use --group. Otherwise slice by a coarser column."
                     ) from None
-                progress((done + position) / total)
-            done += sizes[path]
-    return tally
+
+    def _count(self, rows: Rows, label: Array, counted: Array | None) -> None:
+        counts = self.findings.counts
+        counts["read"] += rows.size
+        counts["rows"] += rows.size if counted is None else int(np.count_nonzero(counted))
+        counts["omitted"] += 0 if rows.bad is None else int(np.count_nonzero(rows.bad))
+        if self._request.positive is not None and not counts["has positives"]:
+            counts["has positives"] += bool(((label if counted is None else label[counted]) == 1).any())
 
 
-def refuse_nonsense(args: Namespace, tallies: list[dict[str, int]], may_be_empty: bool) -> None:
-    """With --output, the files may be one shard of many, which can well have no rows or no positives."""
-    total = {name: sum(tally[name] for tally in tallies) for name in tallies[0]}
-    problem = None
-    if not total["count"]:
-        problem = f"There are no rows to count ({total['omitted']} were skipped as invalid)."
-    elif args.positive is not None and not total["positives"]:
-        problem = f"No label is {args.positive!r}. Check --positive against the label column."
-    if problem and not may_be_empty:
-        raise InputError(problem)
-    if problem:
-        warn(problem)
+def _objects(found: Any) -> Any:
+    return np.array(found.to_pylist(), object)
+
+
+def _slice_keys(columns: list[Any]) -> Any:
+    if len(columns) > 1:
+        raise InputError("--by takes one column.")
+    from .._readers.arrays import spread
+
+    return spread(_objects(columns[0].dictionary), columns[0], None)
+
+
+def read_together(
+    args: Namespace,
+    paths: list[Path],
+    link: Link,
+    scores: list[str | None],
+    unit: str | None,
+    wrap: Callable[[Any], Any],
+) -> Fed:
+    share, request = _Share(args, paths, link), _request(args, scores, unit)
+
+    def build(is_sliced: bool) -> Any:
+        metric = eval_metrics.build(args, request.classes)
+        return wrap(Sliced(metric) if is_sliced else metric)
+
+    def read(feeder: _Feeder, progress: Callable[[float], None]) -> dict[str, Any]:
+        feeder.feed(share.rows(request, feeder.findings, progress))
+        return feeder.findings.to_json()
+
+    # Ids are much faster as integers, so they are tried first, and the reading starts again if one is not. A stream
+    # cannot start again, and a stat file holds text so that it adds up with that of any other shard.
+    text_ids = {"group", "unit"} if share.has_streams or getattr(args, "output", None) else set()
+    while True:
+        feeder = _Feeder(request, build, text_ids)
+        with progress_bar("reading", link.rank == 0) as progress:
+            parcels = together(link, partial(read, feeder, progress))
+        findings = Findings.from_json(*parcels)
+        if not findings.seen["text ids"]:
+            return Fed(
+                request, feeder.metrics(), [parcel["counts"].get("rows", 0) for parcel in parcels], findings
+            )
+        text_ids = text_ids | findings.seen["text ids"]

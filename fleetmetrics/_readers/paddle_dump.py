@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 
-from .cells import NUMBER
-from .source import Block, Request, Source, choose, line_blocks
+from .blocks import Table
+from .lines import line_table
+from .numbers import NUMBER
+from .request import Request, choose
+from .source import Source
 
 _FIELD = re.compile(r"([^\s:\d][^\s:]*):(\d+)(?::([-+\d.,:einaf]*))?")
 _PARAMETER = re.compile(r"\(\d+,")
@@ -28,18 +30,18 @@ def recognises(head: list[str]) -> bool:
     return _has_fields(cells) or has_lists or any(_PARAMETER.match(line) for line in head)
 
 
-def blocks(source: Source, head: list[str], request: Request) -> Iterator[Block]:
+def table(source: Source, head: list[str], request: Request, file: str) -> Table | None:
     first = _first_row(head)
     if not first:
-        return
+        return None
     named = _has_fields(first)
     fields = [_FIELD.fullmatch(cell.strip()) if named and index else None for index, cell in enumerate(first)]
     plain = ["id", "content"] if named else []
     names = [field[1] if field else (plain[i:] or [f"column {i + 1}"])[0] for i, field in enumerate(fields)]
-    columns = choose(names, request, source.path)
-    takes_pairs = request.is_binary and not request.from_logits
+    columns = choose(names, request, file)
+    indices, scores = columns.of(), columns.of("score")
 
-    def value(cell: str, index: int, role: str) -> str:
+    def value(cell: str, index: int) -> str:
         if named and not fields[index]:
             return cell
         values = cell.split()
@@ -48,7 +50,7 @@ def blocks(source: Source, head: list[str], request: Request) -> Iterator[Block]
             values = re.split("[,:]", field[3]) if field and field[3] else []
             if not field or field[1] != names[index] or len(values) != int(field[2]):
                 raise ValueError(f"column {index + 1} is not the field {names[index]!r}, whole")
-        return values[1] if role == "score" and len(values) == 2 and takes_pairs else " ".join(values)
+        return f"[{','.join(values)}]" if index in scores and len(values) > 1 else " ".join(values)
 
     def parse(line: str) -> list[str | None] | None:
         if line[0] == "(":
@@ -56,9 +58,9 @@ def blocks(source: Source, head: list[str], request: Request) -> Iterator[Block]
         cells = line.split("\t")
         if len(cells) != len(names):
             raise ValueError(f"it has {len(cells)} columns, and the first row has {len(names)}")
-        for index in columns.values() if not named else ():
+        for index in indices if not named else ():
             if len(cells[index].split()) != len(first[index].split()):
                 raise ValueError(f"column {index + 1} has another number of values than in the first row")
-        return [value(cells[index], index, role) for role, index in columns.items()]
+        return [value(cells[index], index) for index in indices]
 
-    yield from line_blocks(source, request, parse)
+    return line_table(source, columns, parse)

@@ -1,119 +1,139 @@
-"""Gives checked rows from a file of any supported kind. A bad cell is an error that says where it is."""
+"""Gives checked rows from files of any supported kind. A bad cell is an error that says where it is."""
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterator
-from itertools import islice
-from pathlib import Path
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from typing import TypeVar
 
-import numpy as np
 import pyarrow as pa
 
-from .._errors import InputError, warn
-from .._types import Array, Arrays
-from . import cells, delimited, paddle_dump, records
-from .source import HEAD_LINES, Block, Request, Source
+from .._errors import InputError
+from .blocks import Block, LineError, Table
+from .checking import Checked, Rows, check
+from .doubts import note_columns
+from .findings import Findings
+from .keys import UnusableKeysError
+from .parts import Part, bytes_of
+from .request import Request
+from .source import HEAD_LINES, Source
 
-_KEYS = ("group", "by", "unit")
+T = TypeVar("T")
+#: With more, they would wait for the one thread that updates the metrics.
+_MOST_THREADS = 4
 
 
-def _blocks(source: Source, request: Request) -> Iterator[Block]:
+def _table(source: Source, request: Request, file: str) -> Table | None:
+    """Give None for an empty file."""
     if source.magic == b"PAR1":
-        return records.parquet_blocks(source, request)
-    with source.text(errors="replace") as stream:
-        head = list(islice(stream, HEAD_LINES))
+        from . import parquet
+
+        return parquet.table(source, request, file)
+    from . import delimited, json_lines, paddle_dump
+
+    head = source.head()
     start = "".join(head[:20]).lstrip()
     if "\0" in start:
         raise InputError(
-            f"{source.path} is not UTF-8 text, or Parquet. If it is UTF-16 or a workbook, save it as CSV UTF-8."
+            f"{file} is not UTF-8 text, or Parquet. If it is UTF-16, pass --encoding utf-16. "
+            "If it is a workbook, save it as CSV UTF-8."
         )
     if not start and len(head) < HEAD_LINES:
-        warn(f"{source.path} is empty.")
-        return iter(())
+        return None
     if re.match(r"\{|\[\s*\{", start):
-        return records.json_blocks(source, head, request)
-    return (paddle_dump if paddle_dump.recognises(head) else delimited).blocks(source, head, request)
+        return json_lines.table(source, head, request, file)
+    reader = paddle_dump.table if paddle_dump.recognises(head) else delimited.table
+    return reader(source, head, request, file)
 
 
-def _demands(rows: Arrays, request: Request) -> Iterator[tuple[str, Array, str]]:
-    """Yield each column, which of its rows are good, and what it must hold."""
-    score, label = rows["score"], rows["label"]
-    if not request.is_binary:
-        yield "score", np.isfinite(score), "a finite number"
-        yield "label", np.isfinite(label), "a finite number"
-    else:
-        if request.from_logits:
-            yield "score", score == score, "a number"
-        else:
-            yield (
-                "score",
-                (score >= 0) & (score <= 1),
-                "a probability, from 0 to 1 (for logits, pass --from-logits)",
-            )
-        what = (
-            "filled" if request.positive else "0, 1, true or false (for other labels, pass --positive VALUE)"
-        )
-        yield "label", (label == 0) | (label == 1), what
-    if "weight" in rows:
-        yield "weight", (rows["weight"] >= 0) & (rows["weight"] < np.inf), "a finite number, 0 or more"
+def _side_by_side(works: Iterator[Callable[[], T]]) -> Iterator[T]:
+    """Yield the results in order, while threads work on the next few."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    threads = min(cores, _MOST_THREADS)
+    if threads == 1:
+        yield from (work() for work in works)
+        return
+    pending: deque[Future[T]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for work in works:
+            try:
+                pending.append(pool.submit(work))
+            except RuntimeError as error:  # There was no room for a thread's stack.
+                raise MemoryError from error
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
-def _bad_cell(path: Path, block: Block, before: int, row: int, role: str, what: str) -> InputError:
-    value = block.cells[role][row].as_py()
-    value = value.decode(errors="replace") if isinstance(value, bytes) else value
-    where = f"row {before + row + 1}" + (f" (line {block.line_of(row)})" if block.line_of else "")
-    if re.match(cells.THOUSANDS.format(",."), str(value)) and not (role == "score" and "." in str(value)):
-        what += (
-            ". Its mark could stand for decimals or for thousands, so write it with no separator or as 0.5"
-        )
-    shown = "empty" if value in (None, "") else repr(value)[:120]
-    return InputError(
-        f"{path}, {where}: the {role} cell is {shown}. It must be {what}. Mend it, or pass --skip-invalid."
-    )
+class _Place:
+    """How far into a file the reading is."""
+
+    def __init__(self, file: str) -> None:
+        self.file, self.rows, self.lines = file, 0, 0
+        self.table: Table | None = None
+
+    def of_line(self, line: int) -> int:
+        return (self.table.lines_before() if self.table else 0) + self.lines + line + 1
+
+    def of_row(self, block: Block, row: int) -> str:
+        before = self.table.rows_before if self.table else None
+        if block.lines is None:
+            return f"{self.file}, row {(before or 0) + self.rows + row + 1}"
+        line = f"line {self.of_line(block.lines[row])}"
+        if before is None or row in block.malformed:
+            return f"{self.file}, {line}"
+        return f"{self.file}, row {before + self.rows + row + 1} ({line})"
 
 
-def _checked(block: Block, numbers: cells.Numbers, request: Request, path: Path, before: int) -> Arrays:
-    """An invalid row that is to be skipped gets a NaN score, so that the metric counts it as omitted."""
-    texts = (*_KEYS, "label") if request.positive is not None else _KEYS
-    rows = numbers.read({role: column for role, column in block.cells.items() if role not in texts})
-    if request.positive is not None:
-        rows["label"] = cells.equal_to(block.cells["label"], request.positive)
-    demands = list(_demands(rows, request))
-    for role in (role for role in _KEYS if role in block.cells):
-        rows[role], filled = cells.keys(block.cells[role])
-        demands.append((role, filled, "filled"))
-    bad = ~np.logical_and.reduce([good for _, good, _ in demands])
-    if "weight" in rows:
-        bad &= rows["weight"] != 0
-    if bad.any():
-        row = int(bad.argmax())
-        if not request.skip_invalid:
-            role, what = next((role, what) for role, good, what in demands if not good[row])
-            raise _bad_cell(path, block, before, row, role, what)
-        rows["score"] = np.where(bad, np.nan, rows["score"]).astype(rows["score"].dtype)
-        if "weight" in rows:
-            rows["weight"] = np.where(bad, 1, rows["weight"])
-    return rows
+def _rows_of(source: Source, request: Request, place: _Place, findings: Findings) -> Iterator[Rows]:
+    table = place.table = _table(source, request, place.file)
+    if table is None:
+        findings.warnings.append(f"{place.file} is empty.")
+        return
+    findings.warnings += table.warnings
+    note_columns(table.columns, findings)
+
+    def checked(reading: Callable[[], Block]) -> Checked:
+        return check(reading(), table, request)
+
+    for rows, block, noticed, fault in _side_by_side(partial(checked, each) for each in table.readings):
+        if fault and "reason" not in findings.first:
+            findings.first["reason"] = reason = f"{place.of_row(block, fault[0])}: {fault[1]}"
+            if not request.skip_invalid:
+                raise InputError(f"{reason}. Mend it, or pass --skip-invalid.")
+        findings.add(noticed)
+        findings.counts["comments"] += block.comments
+        place.rows, place.lines = place.rows + rows.size, place.lines + block.line_count
+        if rows.size:
+            yield rows
 
 
-def _invalid_rows(count: int, request: Request) -> Arrays:
-    rows = {role: np.full(count, None) if role in _KEYS else np.ones(count) for role in request.columns}
-    return {**rows, "score": np.full(count, np.nan)}
-
-
-def read(path: Path, request: Request) -> Iterator[tuple[Arrays, int]]:
-    """Yield blocks of rows, each with the number of the file's bytes that have been read."""
-    numbers, before = cells.Numbers(), 0
-    try:
-        source = Source(path)
-        for block in _blocks(source, request):
-            if count := len(block.cells["score"]):
-                yield _checked(block, numbers, request, path, before), source.bytes_read()
-                before += count
-            if block.malformed:
-                yield _invalid_rows(block.malformed, request), source.bytes_read()
-    except InputError:
-        raise
-    except (OSError, ValueError, pa.ArrowException) as error:
-        raise InputError(f"{path} cannot be read past row {before}: {error}.") from error
+def read(
+    parts: list[Part],
+    request: Request,
+    findings: Findings,
+    progress: Callable[[float], None] = lambda _: None,
+) -> Iterator[Rows]:
+    done, total = 0.0, sum(map(bytes_of, parts)) or 1
+    for part in parts:
+        place = _Place(part.name)
+        try:
+            with closing(Source(part.path, part.piece, part.pieces, request.encoding)) as source:
+                for rows in _rows_of(source, request._replace(partitions=part.partitions), place, findings):
+                    yield rows
+                    progress((done + source.progress * bytes_of(part)) / total)
+        except (InputError, MemoryError):
+            raise
+        except LineError as error:
+            raise InputError(f"{part.name}, line {place.of_line(error.line)}: {error.problem}") from None
+        except UnusableKeysError as error:
+            raise InputError(f"{part.name}: {error}") from None
+        except (OSError, ValueError, pa.ArrowException) as error:
+            raise InputError(f"{part.name} cannot be read past row {place.rows}: {error}.") from error
+        done += bytes_of(part)

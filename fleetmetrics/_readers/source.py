@@ -1,131 +1,194 @@
-"""What every reader takes and gives, and how a column is found."""
+"""A file's bytes, unzipped if need be, and its text in chunks that end where a row does."""
 
 from __future__ import annotations
 
-import io
-from collections.abc import Callable, Iterator, Sequence
+import codecs
+import re
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from .._errors import InputError, listed
+from .blocks import Block, LineError
 
-#: A name in the first list wins over any in the second.
-OBVIOUS = {
-    "score": (
-        ("score", "pred"),
-        ("prediction", "probability", "prob", "pctr", "y_pred", "y_score", "y_prob"),
-    ),
-    "label": (("label",), ("target", "click", "truth", "actual", "y", "y_true")),
-}
-BLOCK_BYTES = 2**20
+STDIN = Path("-")
+CHUNK_BYTES = 2**20
+MOST_ROW_BYTES = 16 * 2**20
 #: How many lines are looked at to learn what a file is.
 HEAD_LINES = 100
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
+TOO_LONG = (
+    f"a row is longer than the limit of {MOST_ROW_BYTES // 2**20} MiB. "
+    "Leave its longest cells out of the file, or save it as Parquet."
+)
 
 
-class Request(NamedTuple):
-    #: For each role that is wanted ("score", "label", "weight", "group", "by"): a name, a number or None.
-    columns: dict[str, str | None]
-    is_binary: bool = True
-    from_logits: bool = False
-    positive: str | None = None
-    header: bool | None = None
-    skip_invalid: bool = False
+def _compression(magic: bytes) -> str | None:
+    return next((name for start, name in _COMPRESSIONS.items() if magic.startswith(start)), None)
 
 
-class Block(NamedTuple):
-    #: A pyarrow array for each role.
-    cells: dict[str, Any]
-    #: The line that a row stands on, if the file has lines.
-    line_of: Callable[[int], int] | None = None
-    #: Lines that are no rows at all, and were skipped as asked.
-    malformed: int = 0
+def can_be_cut(path: Path) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return _compression(file.read(4)) is None
+    except OSError:  # The rank that reads it says why.
+        return False
+
+
+def count_lines(data: bytes) -> int:
+    """Count the line ends, of any of the three kinds."""
+    codes = np.frombuffer(data, np.uint8)
+    feeds = codes == ord("\n")
+    count = int(np.count_nonzero(feeds))
+    if b"\r" in data:
+        returns = codes == ord("\r")
+        count += int(np.count_nonzero(returns) - np.count_nonzero(returns[:-1] & feeds[1:]))
+    return count
+
+
+def _open_quote(data: bytes, end: int, delimiter: str | None) -> int | None:
+    """Give the place of the quote that opens a cell which is still open at `end`.
+
+    An even run of quotes changes nothing. An odd run where a cell could start opens one or closes one. After any
+    other odd run no cell is open, so the search goes no further back than that.
+    """
+    if delimiter is None:
+        return None
+    turns = []
+    while (last := data.rfind(b'"', 0, end)) >= 0:
+        end = last
+        while end and data[end - 1] == ord('"'):
+            end -= 1
+        if (last - end) % 2 == 0:
+            if end and chr(data[end - 1]) not in delimiter + "\r\n":
+                break
+            turns.append(end)
+    return turns[0] if len(turns) % 2 else None
+
+
+def end_of_rows(data: bytes, delimiter: str | None) -> int:
+    """Give the end of the last whole row. With a delimiter, quoted cells may hold line ends."""
+    end: int | None = len(data) - data.endswith(b"\r")  # An LF may follow.
+    cut = 0
+    while end is not None:
+        feed = data.rfind(b"\n", 0, end)
+        cut = max(feed, data.rfind(b"\r", feed + 1, end)) + 1
+        end = _open_quote(data, cut, delimiter)
+    return cut
+
+
+class Text(NamedTuple):
+    readings: Iterator[Callable[[], Block]]
+    rows_before: int | None
+    lines_before: Callable[[], int]
 
 
 class Source:
-    """A file's bytes, unzipped if need be."""
+    """Piece `piece` of `pieces` of a file. It is read once, from the start, so a pipe serves too."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._file = pa.OSFile(str(path))
-        self.magic = self._file.read(4)
-        self._file.close()
+    def __init__(self, path: Path, piece: int, pieces: int, encoding: str | None) -> None:
+        self.path, self.piece, self.pieces, self._encoding = path, piece, pieces, encoding
+        self.file = open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN)  # noqa: SIM115
+        self.magic = self.file.peek(4)[:4]
+        #: The share of the piece that has been read, if its size is known.
+        self.progress = 0.0
+        self._stream: Any = self.file
+        self._size = path.stat().st_size if path != STDIN else 0
+        self._start, self._mark, self._head = b"", 0, [b""]
 
-    def open(self) -> Any:
-        self._file = pa.OSFile(str(self.path))
-        return pa.CompressedInputStream(self._file, "gzip") if self.magic[:2] == b"\x1f\x8b" else self._file
+    def close(self) -> None:
+        self.file.close()
 
-    def bytes_read(self) -> int:
-        return 0 if self._file.closed else int(self._file.tell())
+    def head(self) -> list[str]:
+        """Give the first lines. Call this once, before `text`."""
+        if compression := _compression(self.magic):
+            self._stream = pa.CompressedInputStream(pa.PythonFile(self.file, "r"), compression)
+        if self._encoding:
+            stream = self._stream if compression else pa.PythonFile(self.file, "r")
+            self._stream = pa.transcoding_input_stream(stream, self._encoding, "utf-8")
+        data, more = b"", b"?"
+        while more and count_lines(data) < 4 and len(data) <= 2 * MOST_ROW_BYTES:
+            data += (more := self._stream.read(max(CHUNK_BYTES, len(data))))
+        self._start = data.removeprefix(codecs.BOM_UTF8)
+        self._mark = len(data) - len(self._start)
+        self._head = [line[0] for line in islice(_LINE.finditer(self._start), HEAD_LINES) if line[0]]
+        for number, line in enumerate(self._head):
+            if len(line) > MOST_ROW_BYTES and b"\0" not in line[:100]:
+                raise LineError(number, TOO_LONG)
+        if len(data) >= CHUNK_BYTES and more and sum(map(len, self._head)) == len(self._start):
+            self._head.pop()  # It may be only the start of a line.
+        return [re.sub(r"\r\n?", "\n", line.decode(errors="replace")) for line in self._head]
 
-    def text(self, errors: str = "strict") -> io.TextIOWrapper:
-        return io.TextIOWrapper(self.open(), encoding="utf-8-sig", errors=errors)
+    def text(self, skipped: int, delimiter: str | None, parse: Callable[[bytes], Block]) -> Text:
+        """Cut what follows the first `skipped` lines into chunks for `parse`."""
+        above = sum(map(len, self._head[:skipped]))
+        if self.pieces == 1:
+            chunks = self._chunks(self._start[above:], None, delimiter, parse)
+            return Text(chunks, 0, lambda: skipped)
+        first = self._mark + above
+        start, end = (self._edge(first, piece, delimiter) for piece in (self.piece, self.piece + 1))
+        if end < start:
+            raise ValueError("its quotes do not show where rows end, so run this without mpirun")
+        self.file.seek(start)
+        chunks = self._chunks(b"", end - start, delimiter, parse)
+        return Text(chunks, 0 if start == first else None, partial(self._lines_above, start))
+
+    def _edge(self, first: int, piece: int, delimiter: str | None) -> int:
+        """Both ranks at an edge find the same one. If it lay in a quoted cell, the first would refuse its end."""
+        if piece == self.pieces:
+            return self._size
+        near = first + (self._size - first) * piece // self.pieces
+        start = self.file.seek(max(first, near - MOST_ROW_BYTES))
+        if not (cut := end_of_rows(self.file.read(near - start), delimiter)) and start > first:
+            raise ValueError("a quote is never closed, or " + TOO_LONG.rstrip("."))
+        return start + cut
+
+    def _lines_above(self, place: int) -> int:
+        with open(self.path, encoding="latin-1", newline="") as file:
+            for count, line in enumerate(file):
+                if (place := place - len(line)) < 0:
+                    return count
+        return 0
+
+    def _chunks(
+        self, data: bytes, length: int | None, delimiter: str | None, parse: Callable[[bytes], Block]
+    ) -> Iterator[Callable[[], Block]]:
+        left = length
+        while True:
+            if cut := end_of_rows(data, delimiter):
+                if cut > MOST_ROW_BYTES and (line := _LINE.match(data)) and line.end() > MOST_ROW_BYTES:
+                    break
+                yield partial(parse, data[:cut])
+                data = data[cut:]
+            if len(data) > MOST_ROW_BYTES:
+                break
+            more = self._stream.read(CHUNK_BYTES if left is None else min(CHUNK_BYTES, left))
+            if left is not None and length:
+                left -= len(more)
+                self.progress = 1 - left / length
+            elif self._size and not self.file.closed:
+                self.progress = self.file.tell() / self._size
+            if not more:
+                if _open_quote(data, len(data), delimiter) is not None:
+                    break
+                if data:
+                    yield partial(parse, data)
+                return
+            data += more
+        yield partial(_refuse, data, delimiter)
 
 
-def number_of(wanted: str | None) -> int | None:
-    """Give the index that a column's number stands for."""
-    return int(wanted) - 1 if wanted and wanted.isascii() and wanted.isdecimal() else None
-
-
-def matches(names: Sequence[str], role: str, wanted: str | None) -> list[int]:
-    if (index := number_of(wanted)) is not None:
-        return [index] if 0 <= index < len(names) else []
-    if wanted in names:
-        return [index for index, name in enumerate(names) if name == wanted]
-    for choices in OBVIOUS[role] if wanted is None else [(wanted.strip().casefold(),)]:
-        if found := [index for index, name in enumerate(names) if name.strip().casefold() in choices]:
-            return found
-    return []
-
-
-def choose(names: Sequence[str], request: Request, path: Path) -> dict[str, int]:
-    chosen = {}
-    for role, wanted in request.columns.items():
-        found = matches(names, role, wanted)
-        if len(found) != 1:
-            problem = (
-                f"more than one column could be the {role}: {listed(repr(names[index]) for index in found)}"
-                if found
-                else f"no column {'is obviously the ' + role if wanted is None else repr(wanted)} "
-                f"among {listed((repr(name[:40]) for name in names), 20)}"
-            )
-            raise InputError(f"{path}: {problem}. Give --{role} a column's name, or its number from 1.")
-        chosen[role] = found[0]
-    if chosen["score"] == chosen["label"]:
-        raise InputError(f"{path}: the score and the label are both column {chosen['score'] + 1}.")
-    return chosen
-
-
-def line_blocks(
-    source: Source, request: Request, parse: Callable[[str], list[str | None] | None]
-) -> Iterator[Block]:
-    """Read a file of one row a line. `parse` gives a cell for each role, None to pass over, or ValueError."""
-    number = 0
-    with source.text() as stream:
-        while lines := stream.readlines(BLOCK_BYTES):
-            rows, numbers, malformed = [], [], 0
-            for line in lines:
-                number += 1
-                try:
-                    row = None if line.isspace() else parse(line.rstrip("\n"))
-                except InputError:
-                    raise
-                except ValueError as error:
-                    if not request.skip_invalid:
-                        raise malformed_line(source.path, number, line.rstrip(), str(error)) from None
-                    row, malformed = None, malformed + 1
-                if row is not None:
-                    rows.append(row)
-                    numbers.append(number)
-            cells = {
-                role: pa.array([row[i] for row in rows], pa.string())
-                for i, role in enumerate(request.columns)
-            }
-            yield Block(cells, numbers.__getitem__, malformed)
-
-
-def malformed_line(path: Path, number: int, text: str, why: str) -> InputError:
-    return InputError(
-        f"{path}, line {number}: {text[:120]!r} is no row: {why}. Mend it, or pass --skip-invalid."
-    )
+def _refuse(data: bytes, delimiter: str | None) -> Block:
+    if (quote := _open_quote(data, len(data), delimiter)) is None:
+        raise LineError(0, TOO_LONG)
+    cell = data[quote : quote + 60].decode(errors="replace")
+    problem = f"a quote opens a cell, {cell!r}, and is never closed. Close that quote, or remove it."
+    if len(data) > MOST_ROW_BYTES:
+        problem = f"a quote opens a cell, {cell!r}, and is never closed, or {TOO_LONG}"
+    raise LineError(count_lines(data[:quote]), problem)

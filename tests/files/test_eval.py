@@ -145,7 +145,7 @@ def test_paths(cli):
     Path("a.csv").write_text(CLEAN)
     assert "count twice" in cli("eval", "a.csv", "./a.csv").refusal
     assert "b.csv cannot be read" in cli("eval", "b.csv").refusal
-    assert "not a regular file" in cli("eval", ".").refusal
+    assert "count twice" in cli("eval", ".", "a.csv").refusal
 
 
 def test_a_bad_row_far_into_a_file_is_placed_and_memory_is_fixed(evaluate, cli):

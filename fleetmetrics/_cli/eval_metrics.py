@@ -1,0 +1,31 @@
+"""The metrics that `eval`'s flags ask for."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Mapping
+from typing import Any
+
+from .._metrics.averages import Regression
+from .._metrics.evaluation import Evaluation
+from .._scope import Scope
+
+
+def build(args: Namespace, classes: tuple[str, ...] | None) -> Any:
+    nan_policy = "omit" if args.skip_invalid else "raise"
+    if args.task == "regression":
+        return Regression(nan_policy=nan_policy)
+    return Evaluation(
+        num_thresholds=args.num_thresholds,
+        from_logits=args.from_logits,
+        exact=args.exact,
+        grouped=args.group is not None,
+        nan_policy=nan_policy,
+    )
+
+
+def under_names(metrics: Mapping[str | None, Any]) -> Any:
+    """One metric needs no name."""
+    if len(metrics) == 1:
+        return next(iter(metrics.values()))
+    return Scope({str(name): metric for name, metric in metrics.items()})

@@ -1,0 +1,118 @@
+"""Says what is wrong with a cell. The cure comes from the whole block, which shows what kind of data this is."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from .._errors import listed
+from .._types import Array
+from .classes import Named
+from .numbers import THOUSANDS, floats, is_numeric, numbers
+from .request import KEY_FLAGS, Columns, Request, Role
+from .vectors import vectors
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    elif isinstance(value, float):
+        value = f"{value:.15g}"
+    return "empty" if value in (None, "") else repr(value)[:120]
+
+
+def _finite(cells: Any) -> Array:
+    found = floats(numbers(cells, words=True))
+    return found[np.isfinite(found)]
+
+
+def _is_whole(found: Array) -> bool:
+    return bool(len(found) and (found == np.trunc(found)).all())
+
+
+def _other_task(score: Any, label: Any, score_name: str, request: Request) -> str | None:
+    """Name the flags that suit these scores and labels, if they are not those of a binary task."""
+    by_class = f"--task multiclass --predicted {score_name}"
+    if (lists := vectors(score)) is not None:
+        return "for a score for each class, pass --task multiclass" if lists.lengths.max() > 2 else None
+    scores = _finite(score)
+    if label is None:
+        is_text = not len(scores) and not is_numeric(score) and Named(score).present()
+        return f"for predicted classes, pass {by_class}" if is_text else None
+    labels, classes = _finite(label), Named(label).present()
+    if len(scores) * 2 < len(score):
+        return f"for predicted classes, pass {by_class}" if Named(score).present() & classes else None
+    if request.positive is not None or len(labels) * 2 < len(label) or np.isin(labels, (0, 1)).mean() > 0.75:
+        return None
+    as_numbers = "to predict a quantity, pass --task regression"
+    if _is_whole(scores) and _is_whole(labels) and np.isin(scores, labels).mean() >= 0.5:
+        return f"for class ids, pass {by_class}; {as_numbers}"
+    if len(classes) <= 2 and _is_whole(labels) and np.abs(labels).max() <= 10:
+        return None
+    if _is_whole(labels) and 0 <= labels.min() <= labels.max() <= 10:
+        return (
+            f"for grades, pass --task ranking --group COL; {as_numbers}; "
+            "for one class against the rest, pass --positive VALUE"
+        )
+    return as_numbers
+
+
+def _demand(role: Role, cells: dict[int, Any], columns: Columns, request: Request) -> str:
+    if role.flag in KEY_FLAGS:
+        return "filled"
+    if role.flag == "weight":
+        return "a finite number, 0 or more"
+    if request.task == "multiclass":
+        return _class_demand(role, cells, columns, request)
+    if role.flag != "score" and request.positive is not None:
+        return "filled"
+    if request.task == "ranking" and role.flag == "label":
+        return "a grade, 0 or more (for other labels, pass --positive VALUE)"
+    if request.task != "binary":
+        return "a finite number"
+    score = next(iter(columns.chosen[role] if role.flag == "score" else columns.of("score")), None)
+    label = next((cells[index] for index in columns.of("label")), None)
+    cure = None if score is None else _other_task(cells[score], label, columns.names[score], request)
+    if role.flag != "score":
+        return f"0, 1, true or false ({cure or 'for other labels, pass --positive VALUE'})"
+    if request.from_logits:
+        return "a number" + (f" ({cure})" if cure else "")
+    scores = _finite(cells[columns.chosen[role][0]])
+    if not cure and len(scores) and scores.min() >= 0 and scores.max() > 10:
+        cure = "for scores on another scale, pass --from-logits --exact, and use only the figure auc"
+    elif not cure and len(scores) and not 0 <= scores.min() <= scores.max() <= 1:
+        cure = "for logits, pass --from-logits"
+    return "a probability, from 0 to 1" + (f" ({cure})" if cure else "")
+
+
+def _class_demand(role: Role, cells: dict[int, Any], columns: Columns, request: Request) -> str:
+    classes = request.classes or ()
+    if role.flag != "score":
+        return (
+            f"one of the classes {listed(map(repr, classes))} "
+            "(to name them otherwise, pass --classes with each class's label, in the order of the scores)"
+        )
+    kind = "logits" if request.from_logits else "probabilities (for logits, pass --from-logits)"
+    if len(columns.chosen[role]) > 1:
+        return f"a number, and the scores must be {kind}"
+    column = cells[columns.chosen[role][0]]
+    if vectors(column) is not None:
+        return f"a list of {len(classes) or 'two or more'} {kind}"
+    return (
+        f"a list with a score for each class (for predicted classes, pass --predicted {columns.name_of(role)}; "
+        "for a column for each class, name them all, as in --score a,b,c)"
+    )
+
+
+def bad_cell(
+    role: Role, index: int, row: int, cells: dict[int, Any], columns: Columns, request: Request
+) -> str:
+    value, demand = cells[index][row].as_py(), _demand(role, cells, columns, request)
+    is_text = isinstance(value, str)
+    if is_text and re.match(THOUSANDS.format(",."), value) and not (role.flag == "score" and "." in value):
+        demand += (
+            ". Its mark could stand for decimals or for thousands, so write it with no separator or as 0.5"
+        )
+    return f"the {role.flag} cell is {_shown(value)}, in the column {columns.names[index]!r}. It must be {demand}"

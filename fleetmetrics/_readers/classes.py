@@ -1,0 +1,83 @@
+"""Turns cells that name a class into numbers. A missing or unknown class becomes NaN."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+import pyarrow as pa
+
+from .._types import Array
+from .arrays import spread
+
+_MISSING = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
+
+
+def class_name(text: str) -> str:
+    """1, 1.0 and 1,0 are one class. So are true and True."""
+    name = normalize("NFC", text).strip()
+    if name.casefold() in ("true", "false"):
+        return name.casefold()
+    try:
+        number = float(name.replace(",", "."))
+    except ValueError:
+        return name
+    return str(int(number)) if number.is_integer() and abs(number) < 2**53 and "_" not in name else name
+
+
+def _loosely(name: str) -> float | str:
+    word = name.casefold()
+    try:
+        return float({"true": "1", "false": "0"}.get(word, word.replace(",", ".")))
+    except ValueError:
+        return word
+
+
+def is_same_class(one: str, other: str) -> bool:
+    """As --positive compares: in any case, and with true as 1."""
+    return _loosely(class_name(one)) == _loosely(class_name(other))
+
+
+class Named:
+    """A column of classes, by its distinct values."""
+
+    def __init__(self, cells: Any) -> None:
+        cells = pa.nulls(len(cells), pa.string()) if pa.types.is_nested(cells.type) else cells
+        self._encoded = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
+        distinct = self._encoded.dictionary
+        texts = (distinct if distinct.type == pa.string() else distinct.cast(pa.string())).to_pylist()
+        self._names = [class_name(text or "") for text in texts]
+
+    def present(self) -> set[str]:
+        """A file's dictionary may list values that no row has."""
+        codes = spread(np.arange(len(self._names)), self._encoded, len(self._names))
+        counts = np.bincount(codes, minlength=len(self._names))
+        names = (name for name, count in zip(self._names, counts, strict=False) if count)
+        return {name for name in names if name.casefold() not in _MISSING}
+
+    def equal_to(self, positive: str) -> Array:
+        """Give 1 for the positive class, and 0 for any other."""
+        found = [
+            1 if name and is_same_class(name, positive) else np.nan if name.casefold() in _MISSING else 0
+            for name in self._names
+        ]
+        return spread(np.array(found, np.float32), self._encoded, np.nan)
+
+    def ids(self, classes: Sequence[str]) -> Array:
+        """Give each class's place in `classes`. If none of those is a number, a number is a place already."""
+        exact = {name: place for place, name in enumerate(classes)}
+        folded = {name.casefold(): place for name, place in exact.items()}
+        folded = folded if len(folded) == len(exact) else {}
+        if not any(name.lstrip("-").isdecimal() for name in classes):
+            exact.update({str(place): place for place in range(len(classes))})
+        found = [exact.get(name, folded.get(name.casefold(), np.nan)) for name in self._names]
+        return spread(np.array(found, np.float64), self._encoded, np.nan)
+
+
+def in_order(names: set[str]) -> list[str]:
+    """Numbers by value, and then words."""
+    return sorted(
+        names, key=lambda name: (0, int(name), "") if name.removeprefix("-").isdecimal() else (1, 0, name)
+    )
