@@ -154,7 +154,7 @@ def test_of_processes_that_race_exactly_one_wins(tmp_path):
     [
         "multiprocessing.get_context('fork').Pool(1)",
         "multiprocessing.get_context('fork').Pool(3)",
-        "ProcessPoolExecutor(2, multiprocessing.get_context('spawn'))",
+        pytest.param("ProcessPoolExecutor(2, multiprocessing.get_context('spawn'))", marks=pytest.mark.heavy),
     ],
     ids=["one worker", "three workers", "spawned"],
 )

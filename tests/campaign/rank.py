@@ -1,0 +1,140 @@
+"""One rank of a schedule. It notes what each call gave in a file of its own, and judges nothing."""
+
+import json
+import os
+import signal
+import sys
+import time
+
+import numpy as np
+
+import fleetmetrics as fm
+from fleetmetrics import fleet
+
+from .schedule import numbers, rows, schedule
+
+plan, rank = schedule(int(sys.argv[1])), fleet.worker_index()
+log = os.open(f"log-{rank}", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+metrics = {"mean": fm.Mean(), "exact": fm.ExactAUC(), "sliced": fm.Sliced(fm.Mean()), "ctr": fm.CTR()}
+everything = fm.Scope(metrics)
+returned = set()
+
+
+class Injected(Exception):
+    pass
+
+
+def note(event, **details):
+    os.write(log, json.dumps({"event": event, "time": time.monotonic(), **details}).encode() + b"\n")
+
+
+def make(call, at, is_bad=False):
+    first, second = ("text", "text") if is_bad else numbers(plan.seed, at, rank)
+    scope = None if is_bad else fm.Scope({f"at{at}": everything})
+    match call:
+        case "init":
+            return fleet.init()
+        case "sum" | "max" | "min":
+            return getattr(fleet, call)(first).tolist()
+        case "auc":
+            return fleet.auc(first, second)
+        case "acc":
+            return fleet.acc(first[0], second[0])
+        case "gather":
+            return np.array(fleet.util.all_gather(first)).tolist()
+        case "barrier":
+            return fleet.barrier_worker()
+        case "compute" | "reset":
+            return fleet.compute(scope, reset=call == "reset")
+        case "merged":
+            return fleet.merged(scope).compute_local()
+        case "dump":
+            return str(fleet.dump(everything, f"dump-{at}", step=at, overwrite=True).parent)
+        case "checkpoint":
+            return str(fleet.checkpoint(everything, "ckpt", step=at, keep=1).parent)
+        case "resume":
+            probe = None if is_bad else fm.Scope({f"at{at}": fm.Mean()})
+            return [fleet.resume(probe, f"given-{at}"), probe.compute_local()[f"at{at}/count"]]
+
+
+def make_and_note(call, at):
+    note("value", at=at, value=make(call, at))
+    returned.add(at)
+
+
+def handler(number, frame):
+    if plan.fault == "handler dumps":
+        fleet.dump(everything, "by-handler", rank=0, world_size=1)
+    else:
+        fleet.sum(np.zeros((2, 2)))
+
+
+def strike():
+    note("fault")
+    match plan.fault:
+        case "raise":
+            raise Injected
+        case "sys.exit(0)" | "sys.exit(3)":
+            sys.exit(int(plan.fault[-2]))
+        case "os._exit(1)":
+            os._exit(1)
+        case _:
+            signal.raise_signal(getattr(signal, plan.fault, signal.SIGUSR1))
+
+
+def make_with_fault(call, at):
+    if plan.fault == "bad input":
+        note("fault")
+        return note("value", at=at, value=make(call, at, is_bad=True))
+    if plan.fault == "another call":
+        note("fault")
+        return note("value", at=at, value=fleet.min(np.zeros((3, 3))).tolist())
+    left = plan.depth
+
+    def count_down(frame, event, argument):
+        """Python runs signal handlers as a function starts, and after a call into C."""
+        nonlocal left
+        if event in ("call", "c_return") and frame.f_globals.get("__name__", "").startswith("fleetmetrics"):
+            left -= 1
+            if not left:
+                sys.setprofile(None)
+                strike()
+
+    if not left:
+        strike()
+    try:
+        sys.setprofile(count_down if left else None)
+        make_and_note(call, at)
+    finally:
+        sys.setprofile(None)
+    if left:  # The call was shorter than the fault's depth.
+        strike()
+
+
+def attempt(work, at):
+    try:
+        note("start", at=at)
+        work(plan.calls[at], at)
+    except (Exception, KeyboardInterrupt) as error:
+        is_injected = isinstance(error, (Injected, KeyboardInterrupt))
+        is_expected = is_injected or isinstance(error, fm.FleetMetricsError)
+        note("error", at=at, error=repr(error), is_expected=is_expected)
+        if plan.policy == "crash":
+            raise
+        if is_injected and plan.policy == "retry" and at not in returned:
+            attempt(make_and_note, at)
+
+
+signal.signal(signal.SIGUSR1, handler)
+signal.signal(
+    signal.SIGINT, signal.default_int_handler
+)  # A shell ignores it in what it runs in the background.
+for at in range(len(plan.calls)):
+    value, score, label, key = rows(plan.seed, at, rank)
+    metrics["mean"].update(value)
+    metrics["exact"].update(score, label)
+    metrics["sliced"].update(value, by=key)
+    metrics["ctr"].update(score, label)
+    time.sleep(0.02 * (plan.late[at] == rank))
+    attempt(make_with_fault if (rank, at) == (plan.victim, plan.at) else make_and_note, at)
+note("end")
