@@ -6,7 +6,6 @@ import typing as _typing
 
 from . import fleet
 from ._errors import FleetMetricsError, InputError, LaunchError, MismatchError, RankError, StatFileError
-from ._launch import exits as _exits
 from ._metrics.averages import Mean, Regression
 from ._metrics.base import Metric
 from ._metrics.bucketed import AUC, CTR
@@ -16,6 +15,7 @@ from ._metrics.sliced import Sliced
 from ._metrics.windowed import Windowed
 from ._scope import Scope, global_scope
 from ._state.counter import Counter
+from ._transport import world as _world
 from ._version import VERSION as __version__
 
 if _typing.TYPE_CHECKING:
@@ -80,4 +80,4 @@ for _name in __all__:
     if isinstance(_public := globals()[_name], type):
         _public.__module__ = __name__
 
-_exits.install()
+_world.WORLD.install()

@@ -74,7 +74,7 @@ def init(comm: Any = None, *, timeout: float = 1800.0, warn_after: float = 60.0)
 
 def worker_index() -> int:
     """This rank's number, from 0. It is local, so one rank may call it alone."""
-    return _world.place()[0]
+    return _world.index()
 
 
 def worker_num() -> int:
@@ -84,7 +84,7 @@ def worker_num() -> int:
 
 def is_first_worker() -> bool:
     """Whether this is rank 0. It is local."""
-    return worker_index() == 0
+    return _world.is_first()
 
 
 def barrier_worker() -> None:

@@ -75,6 +75,12 @@ def run(command, cwd=None, env=None, seconds=60):
     return Outcome(done.returncode, done.stdout, done.stderr, time.time())
 
 
+def isolated(command):
+    """Give the command a network of its own, for launchers that listen on every address."""
+    set_up = 'ip link set lo up && ip addr add 127.0.0.2/8 dev lo && hostname localhost && exec "$@"'
+    return ["unshare", "--map-root-user", "--net", "--uts", "sh", "-c", set_up, "sh", *command]
+
+
 def write_job(directory, source, before=""):
     script = directory / "job.py"
     script.write_text(textwrap.dedent(before) + PRELUDE + textwrap.dedent(source))

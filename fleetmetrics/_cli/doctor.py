@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import socket
 import subprocess
@@ -15,7 +16,7 @@ import numpy as np
 from .. import _kernels, fleet
 from .._errors import LaunchError, listed, name_ranks
 from .._jobs.together import together
-from .._launch import launchers, mpi_start
+from .._launch import launchers, mpi_library, slurm
 from .._report.text import printable
 from .._transport import world
 from .._version import VERSION
@@ -32,10 +33,10 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def _library() -> tuple[Any, str]:
     try:
-        mpi = mpi_start.load()
+        mpi = mpi_library.load()
     except LaunchError as error:
         return None, str(error)
-    return mpi, mpi_start.library_name(mpi)
+    return mpi, mpi_library.name(mpi)
 
 
 def _mpirun_advice(mpi: Any) -> tuple[str, str | None]:
@@ -55,7 +56,7 @@ def _mpirun_advice(mpi: Any) -> tuple[str, str | None]:
         return path, None
     return (
         path,
-        f"{path} belongs to another MPI than the library, and cannot start this job. {mpi_start.CURE}",
+        f"{path} belongs to another MPI than the library, and cannot start this job. {mpi_library.CURE}",
     )
 
 
@@ -95,6 +96,8 @@ def run(args: Namespace) -> int:
         advice += [note] if note else []
     elif started is None:
         advice.append(f"One rank works as it is. For more: {library}")
+    if slurm.started(started) and os.environ.get("SLURM_KILL_BAD_EXIT", "0") == "0":
+        advice.append(f"{slurm.USE_KILL_ON_BAD_EXIT} A task cannot see whether you have.")
     try:
         if started and started.joined_by == "torch":
             import torch.distributed

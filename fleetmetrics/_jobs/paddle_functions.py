@@ -9,22 +9,24 @@ import numpy as np
 from .. import _kernels
 from .._errors import InputError, warn
 from .._inputs.arrays import to_numbers, to_wide
+from .._launch.frameworks import is_mpi, is_torch
 from .._sync import values
 from .._transport import world
 from .._transport.agreement import plain_call
+from .._transport.link import Link
 from .._types import Array
 from .checking import checked
 from .lookup import find, hide_untouched
 
+_SUM_OF_ONE = plain_call("fleet.sum", ())
 
-def is_foreign(util: Any) -> bool:
-    """Whether `util` reduces by itself, as Paddle's does."""
-    return (
-        util is not None
-        and not world.is_mpi(util)
-        and not world.is_torch(util)
-        and hasattr(util, "all_reduce")
-    )
+
+def _link_of(util: Any) -> Link | None:
+    """Give the link that `util` stands for, or None for a util of the user's own, which reduces by itself."""
+    if util is None or is_mpi(util) or is_torch(util) or not hasattr(util, "all_reduce"):
+        return world.link(util)
+    is_paddles = (getattr(util.all_reduce, "__module__", None) or "").endswith("fleet.base.util_factory")
+    return world.paddle_link(util) if is_paddles else None
 
 
 def read_values(value: Any, scope: Any, rule: str) -> Array:
@@ -37,10 +39,14 @@ def read_values(value: Any, scope: Any, rule: str) -> Array:
 
 
 def reduce_values(rule: str, value: Any, scope: Any, util: Any, name: str) -> Array:
-    if is_foreign(util):
+    link = world.link() if util is None else _link_of(util)
+    if link is None:
         array = read_values(value, scope, rule)
         return np.array(util.all_reduce(array.flatten(), rule)).reshape(array.shape)
-    link = world.link(util)
+    if type(value) is float and rule == "sum":  # The commonest call, with nothing to read or check.
+        with link:
+            _, total, high, low = link.meet(_SUM_OF_ONE, (1, value, 0, 0))
+        return np.array(total + (high * 2**32 + low))  # Other ranks may have passed integers.
     with link:
         array = checked(link, name, read_values, value, scope, rule)
         return values.reduce(link, plain_call(name, array.shape), array, rule)
@@ -76,11 +82,11 @@ def _read_histograms(stat_pos: Any, stat_neg: Any, scope: Any, notes: list[str])
 
 def reduce_histograms(stat_pos: Any, stat_neg: Any, scope: Any, util: Any) -> Array:
     notes: list[str] = []
-    if is_foreign(util):
+    link = _link_of(util)
+    if link is None:
         both = _read_histograms(stat_pos, stat_neg, scope, notes)
         both = np.array([np.reshape(util.all_reduce(row, "sum"), -1) for row in both], np.float64)
     else:
-        link = world.link(util)
         with link:
             both = checked(link, "fleet.auc", _read_histograms, stat_pos, stat_neg, scope, notes)
             link.meet(plain_call("fleet.auc", both.shape[1:]))
@@ -108,11 +114,11 @@ def _read_sums(name: str, arguments: dict[str, Any], scope: Any, notes: list[str
 
 def reduce_ratio(name: str, arguments: dict[str, Any], scope: Any, util: Any) -> float:
     notes: list[str] = []
-    if is_foreign(util):
+    link = _link_of(util)
+    if link is None:
         sums = _read_sums(name, arguments, scope, notes)
         above, below = (float(np.ravel(util.all_reduce(np.array([each]), "sum"))[0]) for each in sums)
     else:
-        link = world.link(util)
         with link:
             above, below = checked(link, name, _read_sums, name, arguments, scope, notes)
             above, below, _, _ = link.meet(plain_call(name), (above, below, 0, 0))

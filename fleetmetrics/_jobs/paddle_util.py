@@ -37,6 +37,8 @@ class Util:
 
     def barrier(self, comm_world: str = "worker") -> None:
         """Wait for every rank."""
+        if world.awaits_trainer():  # The first process passed this point alone, before it started this one.
+            return _require_workers(comm_world)
         link = world.link()
         with link:
             checked(link, "fleet.barrier_worker", _require_workers, comm_world)

@@ -15,24 +15,14 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Any, NoReturn
 
-from . import launchers
+from . import launchers, slurm
+from .frameworks import running_mpi, torch_world
+from .variables import HYDRA, PMI
 
 #: After a crash, the job ends by force this much later, even if this process cannot exit.
 _FORCE_AFTER_SECONDS = 3.5
 #: An abort cuts off output that the launcher has not yet passed on.
 OUTPUT_SECONDS = 0.5
-
-#: Set by the MPI transport. Each is called with the cause of the crash, or with None on a normal exit.
-farewells: list[Callable[[str | None], None]] = []
-_crash: str | None = None
-_pid = os.getpid()
-_child_status = 0
-
-
-def running_mpi() -> Any:
-    """Give mpi4py's MPI module if MPI is running, and otherwise None."""
-    mpi = sys.modules.get("mpi4py.MPI")
-    return mpi if mpi and mpi.Is_initialized() and not mpi.Is_finalized() else None
 
 
 def flush() -> None:
@@ -41,25 +31,13 @@ def flush() -> None:
             stream.flush()
 
 
-def _others_may_wait() -> bool:
-    if os.getpid() != _pid or sys.flags.inspect or hasattr(sys, "ps1"):
-        return False
-    if mpi := running_mpi():
-        return bool(mpi.COMM_WORLD.size > 1)
-    started = launchers.detect()
-    mpi = sys.modules.get("mpi4py.MPI")
-    # MPICH's launcher ignores the exit of a rank that never started MPI, and the rest wait in MPI_Init.
-    is_rank = (
-        started and started.launcher == launchers.PMI and started.size != 1 and not launchers.parent_rank()
-    )
-    return bool(is_rank) and not (mpi and mpi.Is_finalized()) and not os.environ.get(launchers.WORLD_VARIABLE)
-
-
 def end_job(mpi: Any = None) -> NoReturn:
     flush()
     if mpi:
         mpi.COMM_WORLD.Abort(1)
-    os.kill(os.getpid(), signal.SIGKILL)  # Every launcher ends the job when a rank dies of a signal.
+    if slurm.started(launchers.detect()):
+        slurm.end_step()
+    os.kill(os.getpid(), signal.SIGKILL)  # Every other launcher ends the job when a rank dies of a signal.
     os._exit(1)
 
 
@@ -71,34 +49,24 @@ def await_abort_after_python() -> None:
     signal.alarm(int(_FORCE_AFTER_SECONDS))  # In case the abort never comes.
 
 
-def note_crash(cause: str) -> None:
-    global _crash
-    _crash = _crash or cause
+def _others_may_wait() -> bool:
+    if launchers.is_forked() or sys.flags.inspect or hasattr(sys, "ps1"):
+        return False
+    if mpi := running_mpi():
+        return bool(mpi.COMM_WORLD.size > 1)
+    started, mpi = launchers.detect(), sys.modules.get("mpi4py.MPI")
+    if started is None or started.size == 1 or launchers.parent_rank():
+        return False
+    if (mpi and mpi.Is_finalized()) or os.environ.get(launchers.WORLD_VARIABLE):
+        return False
+    if slurm.started(started):  # Tasks with neither PMI nor a torch group can never meet.
+        return started.joined_by == "mpi" or torch_world() is not None
+    # MPICH's launcher ignores the exit of a rank that never started MPI, and the rest wait in MPI_Init.
+    return started.launcher in (HYDRA, PMI)
 
 
 def _raised(error: BaseException) -> str:
     return f"raised {type(error).__name__}: {str(error)[:500]}".rstrip(": .")
-
-
-def watch() -> None:
-    """Chain a hook behind the current `sys.excepthook`."""
-    previous = sys.excepthook
-    if getattr(previous, "__module__", None) == __name__:
-        return
-
-    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        try:
-            previous(kind, error, trace)
-        finally:
-            if _crash is None and _is_uncaught(trace) and _others_may_wait():
-                note_crash(_raised(error))
-                flush()
-                timer = threading.Timer(_FORCE_AFTER_SECONDS, lambda: end_job(running_mpi()))
-                timer.daemon = True
-                timer.start()
-                _say_farewell()  # Now, since a thread that never ends would hold up the exit hooks.
-
-    sys.excepthook = hook
 
 
 def _is_uncaught(trace: TracebackType | None) -> bool:
@@ -110,31 +78,6 @@ def _is_uncaught(trace: TracebackType | None) -> bool:
     return is_program or frame.f_code.co_name == "_run_module_as_main"
 
 
-def _say_farewell() -> None:
-    while farewells:
-        farewells.pop()(_crash)
-
-
-def _at_exit() -> None:
-    # The job may have replaced our hook with its own, but Python records the exception either way.
-    crashed = _is_uncaught(getattr(sys, "last_traceback", None))
-    if os.getpid() != _pid:
-        if running_mpi():
-            _leave_forked_child(1 if crashed else _child_status)
-        return
-    if crashed and _others_may_wait():
-        note_crash(_raised(sys.last_value or Exception()))
-    flush()
-    _say_farewell()
-    if _crash is not None:
-        time.sleep(OUTPUT_SECONDS)
-        if not running_mpi():
-            end_job()
-        from mpi4py.run import set_abort_status
-
-        set_abort_status(1)  # mpi4py aborts after the job's other exit hooks have run.
-
-
 def _leave_forked_child(status: int) -> NoReturn:
     """Exit before mpi4py's own hook, which would finalize the parent's MPI."""
     for stream in gc.get_objects():
@@ -144,26 +87,75 @@ def _leave_forked_child(status: int) -> NoReturn:
     os._exit(status)
 
 
-def _after_fork() -> None:
-    launchers.note_fork()
-    if not running_mpi():
-        return
-    usual_exit = sys.exit
+class ExitHooks:
+    def __init__(self) -> None:
+        #: Each is called with the cause of the crash, or with None on a normal exit. The last comes first.
+        self.farewells: list[Callable[[str | None], None]] = []
+        self._crash: str | None = None
+        self._child_status = 0
 
-    def noting_exit(status: Any = None) -> NoReturn:  # Exit hooks are not told the status.
-        global _child_status
-        _child_status = status if isinstance(status, int) else int(status is not None)
-        usual_exit(status)
+    def install(self) -> None:
+        atexit.register(self._at_exit)
+        os.register_at_fork(after_in_child=self._after_fork)
+        started = launchers.detect()
+        if started and started.size != 1:
+            launchers.claim()
+            if started.joined_by in ("mpi", "either"):
+                self.watch()
 
-    sys.exit = noting_exit
+    def note_crash(self, cause: str) -> None:
+        self._crash = self._crash or cause
 
+    def watch(self) -> None:
+        """Chain a hook behind the current `sys.excepthook`."""
+        previous = sys.excepthook
+        if getattr(previous, "__module__", None) == __name__:
+            return
 
-def install() -> None:
-    """Run at import, since a rank may crash, or start its data loaders, before its first fleet call."""
-    atexit.register(_at_exit)
-    os.register_at_fork(after_in_child=_after_fork)
-    started = launchers.detect()
-    if started and started.size != 1:
-        launchers.claim()
-        if started.joined_by in ("mpi", "either"):
-            watch()
+        def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+            try:
+                previous(kind, error, trace)
+            finally:
+                if self._crash is None and _is_uncaught(trace) and _others_may_wait():
+                    self.note_crash(_raised(error))
+                    flush()
+                    timer = threading.Timer(_FORCE_AFTER_SECONDS, lambda: end_job(running_mpi()))
+                    timer.daemon = True
+                    timer.start()
+                    self._say_farewell()  # Now, since a thread that never ends would hold up the exit hooks.
+
+        sys.excepthook = hook
+
+    def _say_farewell(self) -> None:
+        while self.farewells:
+            self.farewells.pop()(self._crash)
+
+    def _at_exit(self) -> None:
+        # The job may have replaced our hook with its own, but Python records the exception either way.
+        crashed = _is_uncaught(getattr(sys, "last_traceback", None))
+        if launchers.is_forked():
+            if running_mpi():
+                _leave_forked_child(1 if crashed else self._child_status)
+            return
+        if crashed and _others_may_wait():
+            self.note_crash(_raised(sys.last_value or Exception()))
+        flush()
+        self._say_farewell()
+        if self._crash is not None:
+            time.sleep(OUTPUT_SECONDS)
+            if not running_mpi():
+                end_job()
+            from mpi4py.run import set_abort_status
+
+            set_abort_status(1)  # mpi4py aborts after the job's other exit hooks have run.
+
+    def _after_fork(self) -> None:
+        if not running_mpi():
+            return
+        usual_exit = sys.exit
+
+        def noting_exit(status: Any = None) -> NoReturn:  # Exit hooks are not told the status.
+            self._child_status = status if isinstance(status, int) else int(status is not None)
+            usual_exit(status)
+
+        sys.exit = noting_exit

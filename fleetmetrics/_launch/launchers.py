@@ -1,47 +1,19 @@
-"""What the environment says about how this process was started. It imports neither MPI nor torch."""
+"""Which launcher started this process, and whether it is the rank or only a rank's helper."""
 
 from __future__ import annotations
 
 import os
-import sys
-from typing import NamedTuple
+from functools import lru_cache
 
 from .._errors import LaunchError
+from . import frameworks, processes, slurm
+from .variables import LAUNCHERS, Launch, Launcher, number, read
 
 WORLD_VARIABLE = "FLEETMETRICS_WORLD"
 OWNER_VARIABLE = "FLEETMETRICS_OWNER"
 TO_RUN_ALONE = f"If this process should count only its own rows, set {WORLD_VARIABLE}=single."
 
-
-class Launch(NamedTuple):
-    launcher: str
-    #: How the peers are joined: "mpi", "torch", "either" or "neither".
-    joined_by: str
-    rank: int
-    size: int | None
-
-
-OPEN_MPI, PMI, SRUN = "Open MPI's mpirun", "a PMI launcher (MPICH's mpirun, or srun)", "srun with no PMI"
-
-# Each needs its rank variable. A size alone proves nothing: a batch script's plain python has one too.
-# The nearest launcher comes first, since torchrun and mpirun are often started by srun.
-_LAUNCHERS: tuple[tuple[str, str, str, str | None, str], ...] = (
-    ("torchrun", "torch", "RANK", "TORCHELASTIC_RUN_ID", "WORLD_SIZE"),
-    (OPEN_MPI, "mpi", "OMPI_COMM_WORLD_RANK", None, "OMPI_COMM_WORLD_SIZE"),
-    (PMI, "mpi", "PMI_RANK", None, "PMI_SIZE"),
-    (PMI, "mpi", "PMI_ID", "PMI_PORT", "PMI_SIZE"),
-    ("MVAPICH's mpirun_rsh", "mpi", "MV2_COMM_WORLD_RANK", None, "MV2_COMM_WORLD_SIZE"),
-    ("a PMIx launcher", "mpi", "PMIX_RANK", None, "SLURM_STEP_NUM_TASKS"),
-    ("Cray's PALS", "mpi", "PALS_RANKID", None, "PMI_SIZE"),
-    ("a launcher that sets RANK", "torch", "RANK", "WORLD_SIZE", "WORLD_SIZE"),
-    ("Paddle's launcher", "neither", "PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM", "PADDLE_TRAINERS_NUM"),
-    (SRUN, "either", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_NUM_TASKS"),
-)
-
-
-def _number(variable: str) -> int | None:
-    text = os.environ.get(variable, "")
-    return int(text) if text.isdecimal() else None
+_IMPORTED_BY = os.getpid()
 
 
 def asked_to_run_alone() -> bool:
@@ -51,17 +23,42 @@ def asked_to_run_alone() -> bool:
     return bool(world)
 
 
+@lru_cache(maxsize=32)
+def _age(launcher: Launcher, launch: Launch) -> int:
+    """Count the processes, from this one up, that had these variables. An inner launcher's are younger."""
+    age = 0
+    for pid in processes.lineage():
+        inherited = processes.variables(pid)
+        if any(inherited.get(name) != os.environ.get(name) for name in (launcher.rank, launcher.size)):
+            break
+        age += 1
+    return age
+
+
+def _from_variables() -> Launch | None:
+    found = [(launcher, launch) for launcher in LAUNCHERS if (launch := read(launcher))]
+    if found and (leftovers := slurm.leftovers()):
+        found = [(launcher, launch) for launcher, launch in found if launcher.name not in leftovers]
+    if not found:
+        return None
+    (first, launch), *others = found
+    for other, its in others:
+        if launch.size is None or (its.size or 0) <= launch.size:
+            continue
+        # One task of srun or mpirun may start many workers.
+        if its.joined_by in ("torch", "neither") and (launch.size == 1 or launch.joined_by != "torch"):
+            return its
+        # A mpirun of one rank inside srun is alone, but the tasks of an srun inside that mpirun are not.
+        if launch.size == 1 and _age(other, its) <= _age(first, launch):
+            return its
+    return launch
+
+
 def detect() -> Launch | None:
-    launches = [
-        Launch(launcher, joined_by, rank, _number(size))
-        for launcher, joined_by, rank_variable, also, size in _LAUNCHERS
-        if (rank := _number(rank_variable)) is not None and (also is None or also in os.environ)
-    ]
-    # One task of srun or mpirun may start many workers. But a mpirun of one rank inside srun is alone.
-    with_peers = (each for each in launches if each.size != 1 and each.joined_by in ("torch", "neither"))
-    if launches and launches[0].size == 1:
-        return next(with_peers, launches[0])
-    return launches[0] if launches else None
+    launch, jax = _from_variables(), frameworks.jax_launch()
+    if jax and (launch is None or (launch.size is not None and (jax.size or 0) > launch.size)):
+        return jax
+    return launch
 
 
 def in_job_array() -> bool:
@@ -72,30 +69,24 @@ def in_job_array() -> bool:
         "SGE_TASK_ID",
         "AWS_BATCH_JOB_ARRAY_INDEX",
     )
-    return any(_number(variable) is not None for variable in indices) or bool(_number("LSB_JOBINDEX"))
+    return any(number(variable) is not None for variable in indices) or bool(number("LSB_JOBINDEX"))
+
+
+def is_forked() -> bool:
+    return os.getpid() != _IMPORTED_BY
 
 
 def claim() -> None:
     """Mark this process as the rank. Its children inherit the launcher's variables, but are not ranks."""
     if parent_rank() is None:
-        os.environ[OWNER_VARIABLE] = f"{os.getpid()} {detect()}"
-
-
-forked = False
-
-
-def note_fork() -> None:
-    global forked
-    forked = True
+        os.environ[OWNER_VARIABLE] = f"{os.getpid()} {_from_variables()}"
 
 
 def parent_rank() -> int | None:
     """Give the process id of the rank, if this process is only a helper that a rank started."""
     owner, _, launch = os.environ.get(OWNER_VARIABLE, "").partition(" ")
-    if not owner.isdecimal() or int(owner) == os.getpid() or launch != str(detect()):
+    if not owner.isdecimal() or int(owner) == os.getpid() or launch != str(_from_variables()):
         return None
-    if launch == "None" and not forked:  # With no launcher, another program is a job of its own.
-        multiprocessing = sys.modules.get("multiprocessing")
-        if not multiprocessing or multiprocessing.parent_process() is None:
-            return None
+    if launch == "None" and not is_forked() and not frameworks.is_multiprocessing_child():
+        return None  # With no launcher, another program is a job of its own.
     return int(owner)

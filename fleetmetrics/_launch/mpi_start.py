@@ -1,4 +1,4 @@
-"""Loads and starts MPI, having checked that the library can join this launcher's ranks."""
+"""Starts MPI, with a time-out, and checks that it has joined this launcher's ranks."""
 
 from __future__ import annotations
 
@@ -6,111 +6,87 @@ import ctypes
 import os
 import sys
 import threading
+import time
 from typing import Any
 
-from .._errors import LaunchError
-from . import exits
-from .launchers import OPEN_MPI, PMI, SRUN, TO_RUN_ALONE, Launch
-from .patience import PATIENCE
-
-CURE = (
-    "Use that library's own mpirun, or name the launcher's libmpi.so in MPI4PY_LIBMPI. If the mpich wheel "
-    "hides the site's MPI, `pip uninstall mpich`."
-)
-_MPICH_FAMILY = ("MPICH", "Intel MPI", "MVAPICH")
+from .._errors import LaunchError, name_ranks
+from . import mpi_library, slurm
+from .exits import OUTPUT_SECONDS, ExitHooks, end_job
+from .launchers import TO_RUN_ALONE
+from .patience import LOOK_EVERY_SECONDS, PATIENCE
+from .variables import ALPS, HYDRA, PALS, PMI, PMIX, Launch, number
 
 
-def load() -> Any:
-    """Give mpi4py's MPI module without starting MPI. Raises LaunchError if there is no library."""
-    if "mpi4py.MPI" in sys.modules:
-        return sys.modules["mpi4py.MPI"]
-    try:
-        import mpi4py
-
-        mpi4py.rc.initialize = False
-        if mpi4py.rc.finalize is None:
-            mpi4py.rc.finalize = True
-        from mpi4py import MPI
-    except (ImportError, RuntimeError, OSError) as error:
-        raise LaunchError(
-            f"No MPI library could be loaded ({str(error).splitlines()[0]}). On a cluster, load the site's "
-            "MPI module, or name its libmpi.so in MPI4PY_LIBMPI. On one machine, `pip install mpich` and use "
-            f"the mpirun that it brings. {TO_RUN_ALONE}"
-        ) from error
-    return MPI
-
-
-def library_name(mpi: Any) -> str:
-    vendor, version = mpi.get_vendor()
-    return f"{vendor} {'.'.join(map(str, version))}"
-
-
-def _mismatch(mpi: Any, launch: Launch, symptom: str) -> LaunchError:
-    cure = (
-        "Start it with `srun --mpi=pmix` (Open MPI) or `srun --mpi=pmi2` (MPICH)."
-        if launch.launcher == SRUN
-        else CURE
-    )
-    return LaunchError(
-        f"This process was started by {launch.launcher} as rank {launch.rank} of {launch.size or 'several'}, "
-        f"but its MPI library, {library_name(mpi)}, {symptom}. {cure} {TO_RUN_ALONE}"
-    )
-
-
-def _cannot_join(vendor: str, launcher: str) -> bool:
-    """These pairs may die inside MPI_Init, so they must be found before it."""
-    if launcher == OPEN_MPI:
-        return vendor.startswith(_MPICH_FAMILY)
-    return vendor == "Open MPI" and (
-        launcher == SRUN or (launcher == PMI and "MPI_LOCALNRANKS" in os.environ)
-    )
-
-
-def world(launch: Launch | None) -> Any:
+def world(launch: Launch | None, hooks: ExitHooks) -> Any:
     """Give MPI's world, starting MPI if the job has not."""
-    mpi = load()
+    mpi = mpi_library.load()
     if mpi.Is_finalized():
         raise LaunchError("MPI has been finalized. Make every fleet call before MPI.Finalize().")
     if not mpi.Is_initialized():
-        if launch and _cannot_join(mpi.get_vendor()[0], launch.launcher):
-            raise _mismatch(mpi, launch, "cannot join that launcher's ranks")
-        _initialize(mpi)
+        if launch and mpi_library.cannot_join(mpi, launch):
+            raise mpi_library.mismatch(mpi, launch, "cannot join that launcher's ranks")
+        _initialize(mpi, launch)
         if not sys.modules["mpi4py"].rc.finalize:  # Then mpi4py will not finalize it.
-            exits.farewells.insert(0, lambda crash: None if crash or mpi.Is_finalized() else mpi.Finalize())
-    size = mpi.COMM_WORLD.size
-    if launch and size == 1 and (launch.rank > 0 or (launch.size or 1) > 1):
-        raise _mismatch(mpi, launch, "sees a world of one rank")
+            hooks.farewells.insert(0, lambda crash: None if crash or mpi.Is_finalized() else mpi.Finalize())
+    if launch and mpi.COMM_WORLD.size == 1 and _may_have_peers(mpi, launch):
+        raise mpi_library.mismatch(mpi, launch, "sees a world of one rank")
     return mpi.COMM_WORLD
 
 
-def _initialize(mpi: Any) -> None:
+def _may_have_peers(mpi: Any, launch: Launch) -> bool:
+    if launch.size is None and launch.launcher in (ALPS, PALS) and not mpi_library.is_crays(mpi):
+        return True  # Even on rank 0: only Cray's library can tell how many there are.
+    return launch.rank != 0 or (launch.size or 1) > 1
+
+
+def _outer_variables(launch: Launch | None) -> list[str]:
+    """Those of an outer launch, whose closed descriptors and far servers MPI must not try."""
+    prefixes = list(slurm.leftovers().values())
+    if launch and launch.launcher not in (PMI, HYDRA) and number("PMI_SIZE") == 1 != (launch.size or 1):
+        prefixes.append("PMI_")
+    if launch and launch.launcher == HYDRA and os.environ.get("PMIX_NAMESPACE", "").startswith("slurm."):
+        prefixes.append("PMIX_")
+    if launch and launch.launcher == PMIX and number("OMPI_COMM_WORLD_SIZE") == 1 != (launch.size or 1):
+        prefixes += ["OMPI_MCA_ess", "OMPI_MCA_orte", "OMPI_MCA_pmix"]
+    return [name for name in os.environ if name.startswith(tuple(prefixes))]
+
+
+def _initialize(mpi: Any, launch: Launch | None) -> None:
     """MPI_Init waits for every rank and has no time-out. Through ctypes it frees the GIL for a watchdog."""
     finished = threading.Event()
-    threading.Thread(target=_watch_start, args=(finished,), daemon=True).start()
+    threading.Thread(target=_watch_start, args=(finished, slurm.started(launch)), daemon=True).start()
     level = getattr(mpi, f"THREAD_{sys.modules['mpi4py'].rc.thread_level.upper()}")
+    hidden = {name: os.environ.pop(name) for name in _outer_variables(launch)}
     try:
         status = ctypes.CDLL(mpi.__file__).MPI_Init_thread(None, None, level, ctypes.byref(ctypes.c_int()))
     finally:
         finished.set()
+        os.environ.update(hidden)
     if status:
         raise LaunchError(f"MPI_Init failed with code {status}. Run `fleetmetrics doctor`. {TO_RUN_ALONE}")
     for comm in (mpi.COMM_SELF, mpi.COMM_WORLD):  # As mpi4py does, so that errors become exceptions.
         comm.Set_errhandler(mpi.ERRORS_RETURN)
 
 
-def _watch_start(finished: threading.Event) -> None:
-    timeout = min(PATIENCE.timeout, threading.TIMEOUT_MAX)
-    first = min(PATIENCE.warn_after, timeout)
+def _watch_start(finished: threading.Event, under_srun: bool) -> None:
     cause = "Some rank is slow, or has exited, before its first fleet call. Call fleet.init() as each rank starts."
-    if finished.wait(first):
-        return
-    if first < timeout:
-        print(f"fleetmetrics: MPI has waited {first:g} s for its ranks. {cause}", file=sys.stderr, flush=True)
-    if not finished.wait(timeout - first):
-        print(
-            f"fleetmetrics.RankError: MPI did not start within {timeout:g} s. {cause}",
-            file=sys.stderr,
-            flush=True,
-        )
-        finished.wait(exits.OUTPUT_SECONDS)
-        exits.end_job()
+    cause += f" {slurm.USE_KILL_ON_BAD_EXIT}" if under_srun else ""
+    start, warn_at, timeout = time.monotonic(), PATIENCE.warn_after, PATIENCE.timeout
+    while not finished.wait(min(LOOK_EVERY_SECONDS, min(warn_at, timeout) + start - time.monotonic())):
+        waited = time.monotonic() - start
+        if under_srun and (ended := slurm.ended_tasks()):
+            failure = f"MPI cannot start: {name_ranks(ended)} ended before making any fleet call."
+        elif waited >= timeout:
+            failure = f"MPI did not start within {timeout:g} s. {cause}"
+        else:
+            if waited >= warn_at:
+                _say(f"fleetmetrics: MPI has waited {warn_at:g} s for its ranks. {cause}")
+                warn_at = timeout
+            continue
+        _say(f"fleetmetrics.RankError: {failure}")
+        time.sleep(OUTPUT_SECONDS)
+        end_job()
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

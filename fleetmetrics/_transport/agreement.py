@@ -1,6 +1,6 @@
 """The small all-reduce that starts every call. It is the barrier, and it shows whether the ranks agree.
 
-Every rank adds the same nine numbers, whatever it is doing, so a header can never meet anything but a header.
+Every rank adds the same ten numbers, whatever it is doing, so a header can never meet anything but a header.
 """
 
 from __future__ import annotations
@@ -15,8 +15,9 @@ from .._errors import FleetMetricsError, MismatchError, RankError, name_ranks
 from .._specs import differences
 from .._types import Spec
 
-#: Two halves of the call's digest; ranks that refuse; ranks that leave, and the sum of those; four numbers.
-HEADER = struct.Struct("9d")
+#: Two halves of the call's digest; ranks that refuse; ranks that leave, and the sum of those; ranks that call from
+#: another thread than the main one; four numbers.
+HEADER = struct.Struct("10d")
 
 
 class Call(NamedTuple):

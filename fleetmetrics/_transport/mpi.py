@@ -20,8 +20,9 @@ _TYPES = {"f": MPI.DOUBLE, "i": MPI.INT64_T}
 
 
 class MpiLink(Peers):
-    def __init__(self, rank: int, size: int) -> None:
-        super().__init__(rank, size)
+    def __init__(self, comm: MPI.Comm) -> None:
+        super().__init__(comm.rank, comm.size)
+        self._comm = comm
         self._payloads: MPI.Comm = MPI.COMM_NULL
         self._notes: MPI.Comm = MPI.COMM_NULL
         self._sending: list[MPI.Request] = []
@@ -33,8 +34,8 @@ class MpiLink(Peers):
         self._goodbye: MPI.Request | None = None
         self._crashes = np.zeros(1)
 
-    def connect(self, comm: MPI.Comm) -> None:
-        self._payloads = self._duplicate(comm)
+    def _connect(self) -> None:
+        self._payloads = self._duplicate(self._comm)
         self._notes = self._duplicate(self._payloads)
 
     def _duplicate(self, comm: MPI.Comm) -> MPI.Comm:
@@ -113,6 +114,13 @@ class MpiLink(Peers):
         self._listen_until(done, ROLL_CALL_SECONDS + 0.001 * self.size)
         return [rank for rank in range(self.size) if rank not in self._present]
 
+    def _ranks_of_tasks(self, tasks: list[int], step_size: int | None) -> list[int]:
+        world, own = MPI.COMM_WORLD.Get_group(), (self._payloads or self._comm).Get_group()
+        ranks = world.Translate_ranks(tasks, own) if world.size == step_size else []
+        world.Free()
+        own.Free()
+        return [rank for rank in ranks if rank != MPI.UNDEFINED]
+
     def _announce(self) -> None:
         self._send(["failed", self.failure, self.timed_out])
 
@@ -132,12 +140,12 @@ class MpiLink(Peers):
 
     def leave(self, how: str, at_once: bool = False) -> None:
         """Post a last header, which meets either the others' last one or a call that can never finish."""
-        if self.failure is None and at_once:
+        if self.failure is None and (at_once or not self.is_connected):
             self._parting = how
             self._say_gone()
         elif self.failure is None and self._parting is None:
             self._parting = how
-            HEADER.pack_into(self._header, 0, 0, 0, 0, 1, self.rank, *NO_NUMBERS)
+            HEADER.pack_into(self._header, 0, 0, 0, 0, 1, self.rank, 0, *NO_NUMBERS)
             self._goodbye = self._payloads.Iallreduce(MPI.IN_PLACE, self._header)
 
     def has_left(self) -> bool:

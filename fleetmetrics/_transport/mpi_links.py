@@ -1,97 +1,23 @@
-"""Keeps one link for each communicator, and says goodbye on each before MPI ends."""
+"""Keeps the links of each communicator, and says goodbye on each before MPI ends."""
 
 from __future__ import annotations
 
+import math
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from mpi4py import MPI
 
-from .._errors import InputError, LaunchError
+from .._errors import InputError, LaunchError, name_ranks
 from .._launch import exits
-from .._launch.patience import PATIENCE
-from .link import Link
+from .._launch.patience import LOOK_EVERY_SECONDS, PATIENCE
 from .mpi import MpiLink
-from .single import ALONE
 
 #: How long a crashed rank lets the others raise, print and save, before it ends the job.
 _CRASH_SECONDS = 2.0
 _LEAST_WAIT_FOR_STUCK_RANKS = 10.0
-
-_links: list[MpiLink] = []
-#: Links whose communicator the job has freed, until their goodbye is answered.
-_leaving: list[MpiLink] = []
-_key: int | None = None
-_ended = False
-#: Some rank has crashed, and will abort the job. Open MPI 4.1's mpirun may hang if that finds one in MPI_Finalize.
-_abort_is_coming = False
-
-
-def link_for(comm: Any) -> Link:
-    if _ended or MPI.Is_finalized():
-        raise LaunchError(
-            "MPI has been finalized, or this rank is exiting. Make every fleet call before that."
-        )
-    if comm == MPI.COMM_NULL or comm.Is_inter():
-        raise InputError("comm is null, freed or an intercommunicator. Only a group's members can use it.")
-    if comm.size == 1:
-        return ALONE
-    key = _install() if _key is None else _key
-    link: MpiLink | None = comm.Get_attr(key)
-    if link is None:
-        _free_answered()
-        link = MpiLink(comm.rank, comm.size)
-        comm.Set_attr(key, link)
-        _links.append(link)
-        link.connect(comm)
-    return link
-
-
-def _install() -> int:
-    global _key
-    _key = MPI.Comm.Create_keyval(delete_fn=_on_free)
-    # MPI_Finalize deletes COMM_SELF's attributes first, while it can still communicate.
-    MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=_on_finalize), True)
-    exits.farewells.append(lambda crash: _leave_all(crash, "exited"))
-    exits.watch()
-    _notice_aborts()
-    return _key
-
-
-def _notice_aborts() -> None:
-    """`python -m mpi4py` aborts on a bad exit status only after the exit hooks, which must then not wait."""
-    set_status: Callable[[int], None] = MPI._set_abort_status
-
-    def noticing(status: int) -> None:
-        exits.note_crash(f"exited with status {status}")
-        set_status(status)
-
-    MPI._set_abort_status = noticing
-
-
-def _on_finalize(*_: object) -> None:
-    _leave_all(None, "finalized MPI")
-    if _abort_is_coming:
-        time.sleep(2 * exits.OUTPUT_SECONDS)
-        exits.end_job(MPI)
-
-
-def _on_free(comm: MPI.Comm, key: int, link: MpiLink) -> None:
-    if not _ended:
-        link.leave("freed the communicator without making this call")
-        _links.remove(link)
-        _leaving.append(link)
-
-
-def _free_answered() -> None:
-    for link in [link for link in _leaving if link.has_left()]:
-        _leaving.remove(link)
-        if link.failure is None:
-            link.free()
-        else:
-            _links.append(link)
 
 
 def _poll(tests: list[Callable[[], bool]], seconds: float) -> bool:
@@ -105,35 +31,136 @@ def _poll(tests: list[Callable[[], bool]], seconds: float) -> bool:
     return True
 
 
-def _leave_all(crash: str | None, how: str) -> None:
-    global _ended, _abort_is_coming
-    if _ended or MPI.Is_finalized():
-        return
-    _ended = True
-    links = [*_links, *_leaving]
-    for link in links:
-        in_a_call = link.lock.locked()
-        link.leave(crash or f"{how} without making this call", at_once=bool(crash) or in_a_call)
-    # No time-out: rank 0 may still be saving a model.
-    _poll([link.has_left for link in links], float("inf"))
-    failed = [link for link in links if link.failure is not None]
-    for link in links:
-        if link.failure is None:
-            link.free()
-    barriers = {link: link.start_last_barrier(bool(crash)) for link in failed}
+def _end_job(reason: str) -> NoReturn:
+    print(f"fleetmetrics: ending the job, since {reason}.", file=sys.stderr)
     exits.flush()
-    if crash:
-        _abort_is_coming = True
-        _poll(list(barriers.values()), _CRASH_SECONDS)
-        return
-    # MPI_Finalize would wait for a stuck rank for ever.
-    limit = max(PATIENCE.timeout, _LEAST_WAIT_FOR_STUCK_RANKS)
-    if not _poll([test for link, test in barriers.items() if link.timed_out], limit):
-        print("fleetmetrics: ending the job, since a rank that timed out is still stuck.", file=sys.stderr)
+    time.sleep(exits.OUTPUT_SECONDS)
+    exits.end_job(MPI)
+
+
+def _await_all(tests: dict[MpiLink, Callable[[], bool]], seconds: float = math.inf) -> bool:
+    """As `_poll`, but it ends the job if a rank that it waits for has died and the launcher does not mind."""
+    deadline, ended, finished = time.monotonic() + seconds, False, set()
+
+    def tester(link: MpiLink) -> Callable[[], bool]:
+        def test() -> bool:
+            if tests[link]():
+                finished.add(link)
+            return link in finished
+
+        return test
+
+    while not _poll([tester(link) for link in tests if link not in finished], LOOK_EVERY_SECONDS):
+        ranks = [rank for link in tests if link not in finished for rank in link.ended_ranks()]
+        if ranks and ended:  # Since the last look, so whatever they had sent has arrived.
+            _end_job(f"{name_ranks(set(ranks))} died")
+        if time.monotonic() > deadline:
+            return False
+        ended = bool(ranks)
+    return True
+
+
+class MpiLinks:
+    def __init__(self, hooks: exits.ExitHooks) -> None:
+        self._hooks = hooks
+        self._links: list[MpiLink] = []
+        #: Links whose communicator the job has freed, until their goodbye is answered.
+        self._leaving: list[MpiLink] = []
+        self._key: int | None = None
+        self._ended = False
+        #: Some rank has crashed, and will abort the job. Open MPI 4.1's mpirun may hang if that finds one in
+        #: MPI_Finalize.
+        self._abort_is_coming = False
+
+    def link_for(self, comm: Any, channel: str) -> MpiLink | None:
+        """Give a link that may not be connected yet, or None for a communicator of one rank."""
+        if self._ended or MPI.Is_finalized():
+            raise LaunchError(
+                "MPI has been finalized, or this rank is exiting. Make every fleet call before that."
+            )
+        if comm == MPI.COMM_NULL or comm.Is_inter():
+            raise InputError(
+                "comm is null, freed or an intercommunicator. Only a group's members can use it."
+            )
+        if comm.size == 1:
+            return None
+        key = self._install() if self._key is None else self._key
+        channels: dict[str, MpiLink] | None = comm.Get_attr(key)
+        if channels is None:
+            self._free_answered()
+            comm.Set_attr(key, channels := {})
+        if channel not in channels:
+            channels[channel] = MpiLink(comm)
+            self._links.append(channels[channel])
+        return channels[channel]
+
+    def _install(self) -> int:
+        self._key = MPI.Comm.Create_keyval(delete_fn=self._on_free)
+        # MPI_Finalize deletes COMM_SELF's attributes first, while it can still communicate.
+        MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=self._on_finalize), True)
+        self._hooks.farewells.append(lambda crash: self._leave_all(crash, "exited"))
+        self._hooks.watch()
+        self._notice_aborts()
+        return self._key
+
+    def _notice_aborts(self) -> None:
+        """`python -m mpi4py` aborts on a bad exit status only after the exit hooks, which must then not wait."""
+        set_status: Callable[[int], None] = MPI._set_abort_status
+
+        def noticing(status: int) -> None:
+            self._hooks.note_crash(f"exited with status {status}")
+            set_status(status)
+
+        MPI._set_abort_status = noticing
+
+    def _on_finalize(self, *_: object) -> None:
+        self._leave_all(None, "finalized MPI")
+        if self._abort_is_coming:
+            time.sleep(2 * exits.OUTPUT_SECONDS)
+            exits.end_job(MPI)
+
+    def _on_free(self, comm: MPI.Comm, key: int, channels: dict[str, MpiLink]) -> None:
+        if self._ended:
+            return
+        for link in channels.values():
+            link.leave("freed the communicator without making this call", at_once=link.is_in_a_call)
+            self._links.remove(link)
+            self._leaving.append(link)
+
+    def _free_answered(self) -> None:
+        for link in [link for link in self._leaving if link.has_left()]:
+            self._leaving.remove(link)
+            if link.failure is None:
+                link.free()
+            else:
+                self._links.append(link)
+
+    def _leave_all(self, crash: str | None, how: str) -> None:
+        if self._ended or MPI.Is_finalized():
+            return
+        self._ended = True
+        links = [*self._links, *self._leaving]
+        for link in links:
+            link.leave(crash or f"{how} without making this call", at_once=bool(crash) or link.is_in_a_call)
+        # No time-out: rank 0 may still be saving a model.
+        _await_all({link: link.has_left for link in links})
+        failed = [link for link in links if link.failure is not None]
+        for link in links:
+            if link.failure is None:
+                link.free()
+        barriers = {link: link.start_last_barrier(bool(crash)) for link in failed}
         exits.flush()
-        time.sleep(exits.OUTPUT_SECONDS)
-        exits.end_job(MPI)
-    _poll(list(barriers.values()), float("inf"))
-    if any(link.saw_a_crash() for link in failed):
-        _abort_is_coming = True
-        exits.await_abort_after_python()
+        if crash:
+            self._abort_is_coming = True
+            _poll(list(barriers.values()), _CRASH_SECONDS)
+            return
+        if any(not link.is_connected and not link.timed_out for link in failed):
+            _end_job("this rank left while the ranks were joining, and cannot tell the others")
+        # MPI_Finalize would wait for a stuck rank for ever.
+        limit = max(PATIENCE.timeout, _LEAST_WAIT_FOR_STUCK_RANKS)
+        if not _await_all({link: test for link, test in barriers.items() if link.timed_out}, limit):
+            _end_job("a rank that timed out is still stuck")
+        _await_all(barriers)
+        if any(link.saw_a_crash() for link in failed):
+            self._abort_is_coming = True
+            exits.await_abort_after_python()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import os
 import sys
@@ -9,15 +10,17 @@ import threading
 import time
 from abc import abstractmethod
 from collections.abc import Callable
+from threading import get_ident
 from types import TracebackType
 from typing import Any
 
 import numpy as np
 
 from .._errors import FleetMetricsError, RankError, name_ranks, warn
-from .._launch.patience import PATIENCE
+from .._launch import launchers, slurm
+from .._launch.patience import LOOK_EVERY_SECONDS, PATIENCE
 from .._types import Array, Arrays
-from . import wire
+from . import threads, wire
 from .agreement import HEADER, Call, plain_call, verdict
 from .link import NO_NUMBERS, Link, Numbers
 
@@ -29,15 +32,28 @@ PIECE_BYTES = 2**30
 ROLL_CALL_SECONDS = 0.5
 _BUSY_SECONDS, _BUSY_SECONDS_A_BYTE = 0.002, 2e-8
 
-#: A library may still write to the buffers of an operation that was given up, so they are never freed.
-_ABANDONED: list[object] = []
+
+def keep_for_ever(thing: object) -> None:
+    """Even Python's exit does not free it."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
 
 
 class Peers(Link):
     def __init__(self, rank: int, size: int) -> None:
         self.rank, self.size = rank, size
-        self.lock = threading.Lock()
+        self.is_connected = False
+        self.is_in_a_call = False
         self.timed_out = False
+        #: False for a channel that one thread of ours has to itself.
+        self.checks_threads = True
+        #: Whether the job has used other communicators too.
+        self.has_siblings: Callable[[], bool] = lambda: False
+        # Re-entrant, so that a signal handler that interrupts a call gets an error and not a deadlock.
+        self._lock = threading.RLock()
+        self._waiting_threads: set[int] = set()
+        self._main_thread = threading.main_thread().ident
+        self._threads_crossed = False
+        self._nested_error: FleetMetricsError | None = None
         #: Operations started, which is the same on all ranks that have come equally far.
         self.step = 0
         self._call = "fleet.init"
@@ -58,17 +74,28 @@ class Peers(Link):
     def _exchange(self, buffers: list[Array], sizes: list[int]) -> list[Array]:
         """Send buffer r to rank r, and give what each sends, which has the given size."""
 
-    @abstractmethod
+    def _connect(self) -> None:
+        """Make what the collectives need. It may wait for the other ranks."""
+
     def _listen(self) -> None:
         """Let the others know that this rank waits, and set `failure` if one has announced it."""
 
-    @abstractmethod
     def _absent(self, occasion: int, done: Done) -> list[int] | None:
         """Give the ranks that are not waiting, or None if another rank is already finding that out."""
+        return []
 
-    @abstractmethod
     def _announce(self) -> None:
         """Tell every rank of `failure`."""
+
+    def _ranks_of_tasks(self, tasks: list[int], step_size: int | None) -> list[int]:
+        """Give this link's ranks among these tasks of srun."""
+        return tasks if step_size == self.size else []
+
+    def connect(self) -> None:
+        with self:
+            if not self.is_connected:
+                self._connect()
+                self.is_connected = True
 
     def _listen_until(self, done: Done, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -82,39 +109,75 @@ class Peers(Link):
             self._announce()
 
     def __enter__(self) -> None:
-        self.lock.acquire()
-        now = time.monotonic()
-        if self.failure is None and now - self._last_call > PATIENCE.timeout:
-            # The others may have given up on this rank, and then their last header must not be answered.
-            self._listen_until(lambda: self.failure is not None, 0.05)
-        self._last_call = now
-        if self.failure is not None:
-            self.lock.release()
-            raise RankError(f"The ranks can no longer communicate: {self.failure}. Restart the job.")
+        if not self._lock.acquire(False):
+            self._await_turn()
+        if self.is_in_a_call:
+            self._lock.release()
+            self._nested_error = FleetMetricsError(
+                f"A collective call was made while {self._call} was in progress in the same thread, as by a "
+                "signal handler. Let the handler set a flag, and make the call once this one has returned."
+            )
+            raise self._nested_error
+        try:
+            now = time.monotonic()
+            if now - self._last_call > PATIENCE.timeout and self.failure is None:
+                # The others may have given up on this rank, and then their last header must not be answered.
+                self._listen_until(lambda: self.failure is not None, 0.05)
+            self._last_call = now
+            if self.failure is not None:
+                raise RankError(f"The ranks can no longer communicate: {self.failure}. Restart the job.")
+        except BaseException:
+            self._lock.release()
+            raise
+        self.is_in_a_call = True
+
+    def _await_turn(self) -> None:
+        try:
+            self._waiting_threads.add(get_ident())
+            self._lock.acquire()
+        finally:
+            self._waiting_threads.discard(get_ident())
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         try:
             # The package's own errors are raised on all ranks at one point. Any other leaves them out of step.
-            if error is not None and not isinstance(error, FleetMetricsError):
+            if error is not None and (
+                not isinstance(error, FleetMetricsError) or error is self._nested_error
+            ):
                 self.fail(f"rank {self.rank} raised {error!r} inside {self._call}")
         finally:
-            self.lock.release()
+            self.is_in_a_call = False
+            self._lock.release()
 
     def meet(self, call: Call, numbers: Numbers = NO_NUMBERS) -> Numbers:
         sums = self._sum_headers(call, 0, numbers)
-        if sums[2] or sums[0] != call.digest[0] * self.size or sums[1] != call.digest[1] * self.size:
+        first, second = call.digest
+        if sums[2] or sums[0] != first * self.size or sums[1] != second * self.size:
+            if sums[5]:  # The next pair of calls may be the other half of a crossing, and look alike.
+                self._compare_threads()
             raise verdict(self._compare({"name": call.name, "spec": call.spec}))
-        return sums[5:]
+        if sums[5] and self._compare_threads():
+            raise threads.crossed(call.name)
+        return sums[6:]
+
+    def _compare_threads(self) -> bool:
+        """Whether threads have ever crossed here. Once they have, their later calls are out of order too."""
+        if not self._threads_crossed:
+            reports = self._compare(threads.report(self._waiting_threads, self.has_siblings()))
+            self._threads_crossed = threads.may_be_crossed(reports)
+        return self._threads_crossed
 
     def refuse(self, call: str, error: Exception) -> None:
-        self._sum_headers(plain_call(call), 1, NO_NUMBERS)
+        if self._sum_headers(plain_call(call), 1, NO_NUMBERS)[5]:
+            self._compare_threads()
         self._compare({"name": call, "error": str(error)[:1000]})
 
     def _sum_headers(self, call: Call, refuses: int, numbers: Numbers) -> Any:
         header, self._call = self._header, call.name
-        HEADER.pack_into(header, 0, *call.digest, refuses, 0, 0, *numbers)
+        in_a_thread = get_ident() != self._main_thread and self.checks_threads
+        HEADER.pack_into(header, 0, *call.digest, refuses, 0, 0, in_a_thread, *numbers)
         self.wait(self._start_reduce(header, "sum"), header)
         sums = HEADER.unpack_from(header)
         if sums[3]:
@@ -160,7 +223,7 @@ class Peers(Link):
                     return
             self._wait_long(done, _BUSY_SECONDS + nbytes * _BUSY_SECONDS_A_BYTE)
         except BaseException as error:
-            _ABANDONED.append((done, buffers))
+            keep_for_ever((done, buffers))  # The library may still write to them.
             self.fail(f"rank {self.rank} raised {error!r} while it waited in {self._call}")
             raise
 
@@ -173,6 +236,8 @@ class Peers(Link):
         # The first rank to wake asks who is absent. Staggering keeps that to one rank.
         start += 0.005 * self.rank
         warn_at, give_up_at, occasion = PATIENCE.warn_after, PATIENCE.timeout, 0
+        look_at = LOOK_EVERY_SECONDS
+        ended: list[int] = []
         while not done():
             self._listen()
             if self.failure is not None:
@@ -185,8 +250,18 @@ class Peers(Link):
                 occasion, warn_at = occasion + 1, 2 * warn_at
                 if (absent := self._absent(occasion, done)) and not done():
                     self._warn(absent, waited)
+            elif waited >= look_at:
+                if ended:  # Since the last look, so whatever they had sent has arrived.
+                    self.fail(f"{name_ranks(ended)} exited or was killed without making this call")
+                look_at, ended = waited + LOOK_EVERY_SECONDS, self.ended_ranks()
             else:
                 time.sleep(min(max(waited / 50, 1e-4), 0.004))
+
+    def ended_ranks(self) -> list[int]:
+        """Give the ranks that have died, of those that srun started on this host."""
+        started = launchers.detect()
+        tasks = slurm.ended_tasks() if slurm.started(started) else []
+        return self._ranks_of_tasks(tasks, started.size) if started and tasks else []
 
     def _give_up(self, absent: list[int] | None, done: Done) -> bool:
         if absent is None or done():
@@ -197,6 +272,7 @@ class Peers(Link):
 
     def _warn(self, absent: list[int], waited: float) -> None:
         limit = "" if math.isinf(PATIENCE.timeout) else f" It gives up at {PATIENCE.timeout:g} s."
+        limit += f" {slurm.USE_KILL_ON_BAD_EXIT}" if slurm.started(launchers.detect()) else ""
         try:
             warn(
                 f"{self._call} on rank {self.rank} has waited {waited:.0f} s for {name_ranks(absent)}.{limit}"

@@ -5,12 +5,12 @@ Notes about absent ranks go through the job's key-value store.
 
 from __future__ import annotations
 
-import ctypes
 import json
+import os
 import time
-import weakref
 from contextlib import suppress
 from datetime import timedelta
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,7 @@ import torch.distributed as dist
 from .._errors import InputError, LaunchError, name_ranks
 from .._launch.patience import PATIENCE
 from .._types import Array
-from .link import Link
-from .peers import ROLL_CALL_SECONDS, Done, Peers
-from .single import ALONE
+from .peers import ROLL_CALL_SECONDS, Done, Peers, keep_for_ever
 
 #: Gloo's own time-out must never come before ours.
 _FOREVER = timedelta(days=365)
@@ -30,22 +28,58 @@ _LISTEN_EVERY_SECONDS = 0.1
 
 
 class TorchLink(Peers):
-    def __init__(self, rank: int, size: int, store: Any) -> None:
-        super().__init__(rank, size)
-        # A store can outlive a group, so each link that is made on it gets keys of its own.
-        generation = store.add(f"fleetmetrics/links/{rank}", 1)
-        self._store = dist.PrefixStore(f"fleetmetrics/{generation}", store)
+    def __init__(self, group: Any, channel: str) -> None:
+        super().__init__(group.rank(), group.size())
+        try:
+            store = dist.distributed_c10d._get_process_group_store(group)
+            members = dist.get_process_group_ranks(group)
+        except KeyError:
+            raise InputError("comm is a torch process group that has been destroyed.") from None
+        # Sibling groups may share a store and its prefix.
+        name = blake2b(ascii((members, channel)).encode(), digest_size=8).hexdigest()
+        self._lobby = dist.PrefixStore(f"fleetmetrics/{name}", store)
+        # Until the ranks have met, their notes go where those of an earlier group or attempt are least likely
+        # to be. They cannot meet there too: after a restart, each host of torchrun has its own count.
+        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+        generation = self._lobby.add(f"links/{attempt}/{self.rank}", 1)
+        self._store = dist.PrefixStore(f"early/{attempt}/{generation}", self._lobby)
+        self._meeting, self._was_counted = 0, False
         self._group: Any = None
         self._listened = time.monotonic()
         self._reported_step = 0
 
-    def connect(self) -> None:
+    def _have_met(self) -> bool:
+        """Rank 0 opens a new meeting, and closes it once all have signed in. The others follow the newest.
+
+        A store outlives a group, and an attempt of torchrun. But a meeting that is left over from one is either
+        full, and so does not count this rank, or will never be closed.
+        """
+        lobby = self._lobby
+        if self.rank or not self._meeting:
+            newest = lobby.add("meetings", int(self.rank == 0))
+            if self._was_counted and lobby.check([f"{self._meeting}/closed"]):
+                return True
+            if newest != self._meeting:
+                self._meeting, self._was_counted = newest, lobby.add(f"{newest}/present", 1) <= self.size
+        elif lobby.add(f"{self._meeting}/present", 0) >= self.size:
+            lobby.set(f"{self._meeting}/closed", "1")
+            return True
+        return False
+
+    def _connect(self) -> None:
         # Making the group blocks, and names nobody. So first wait for everyone, in our own way.
-        self._store.add("arrived", 1)
-        self.wait(self._guarded(lambda: bool(self._store.add("arrived", 0) == self.size)), None)
+        met = False
+
+        def have_met() -> bool:
+            nonlocal met
+            met = met or self._have_met()
+            return met
+
+        self.wait(self._guarded(have_met), None)
         self._read_failure()  # A late rank completes the count after the others have given up.
         if self.failure is not None:
             raise self._error()
+        self._store, self._reported_step = dist.PrefixStore(f"{self._meeting}/link", self._lobby), 0
         limit = timedelta(seconds=min(max(PATIENCE.timeout, 10), 300))
         try:
             self._group = dist.ProcessGroupGloo(self._store, self.rank, self.size, limit)
@@ -142,21 +176,4 @@ class TorchLink(Peers):
 
     def _never_destroy_group(self) -> None:
         """Its destructor would wait for the operation that was given up."""
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._group))
-
-
-_links: weakref.WeakKeyDictionary[Any, TorchLink] = weakref.WeakKeyDictionary()
-
-
-def link_for(group: Any) -> Link:
-    if group.size() == 1:
-        return ALONE
-    link = _links.get(group)
-    if link is None:
-        try:
-            store = dist.distributed_c10d._get_process_group_store(group)
-        except KeyError:
-            raise InputError("comm is a torch process group that has been destroyed.") from None
-        link = _links[group] = TorchLink(group.rank(), group.size(), store)
-        link.connect()
-    return link
+        keep_for_ever(self._group)

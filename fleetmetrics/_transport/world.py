@@ -1,178 +1,183 @@
-"""Decides who this process's peers are, and gives the link to them."""
+"""The one object that owns this process's hooks and links. Its methods are this module's functions."""
 
 from __future__ import annotations
 
 import os
 import sys
-from typing import Any
+import threading
+import weakref
+from typing import TYPE_CHECKING, Any
 
 from .._errors import InputError, LaunchError
-from .._launch import exits, launchers
-from .._launch.launchers import TO_RUN_ALONE, Launch
+from .._launch import frameworks, launchers
+from .._launch.exits import ExitHooks
+from .._launch.frameworks import is_mpi, is_torch
+from .._launch.membership import Membership
 from .link import Link
 from .single import ALONE
 
-#: The default communicator, once `fleet.init` or a first call has settled on one that cannot change.
-_settled: Any = None
-#: The link over it, if that is MPI's. Finding it again would cost more than a small all-reduce.
-_default: Link | None = None
-_forked_with_torch = False
+if TYPE_CHECKING:
+    from .mpi_links import MpiLinks
+    from .peers import Peers
+
+#: The channel of blocking calls. Each other name gives another private link over the same ranks.
+BLOCKING = ""
 
 
-def is_mpi(comm: Any) -> bool:
-    mpi = sys.modules.get("mpi4py.MPI")
-    return mpi is not None and isinstance(comm, mpi.Comm)
+class World:
+    def __init__(self) -> None:
+        self.hooks = ExitHooks()
+        self._membership = Membership(self.hooks)
+        self._mpi_links: MpiLinks | None = None
+        self._torch_links: weakref.WeakKeyDictionary[Any, dict[str, Peers]] = weakref.WeakKeyDictionary()
+        self._paddle_links: weakref.WeakKeyDictionary[Any, Link] = weakref.WeakKeyDictionary()
+        #: Held to look a link up or add it, and never while waiting for other ranks.
+        self._lock = threading.RLock()
+        #: The default communicator, once `fleet.init` or a first call has settled on one that cannot change.
+        self._settled: Any = None
+        #: The link over it, if that is MPI's. Finding it again would cost more than a small all-reduce.
+        self._default: Link | None = None
+        self._passes_comms = False
 
+    def install(self) -> None:
+        """Run at import, since a rank may crash, or start its data loaders, before its first fleet call."""
+        self.hooks.install()
+        os.register_at_fork(after_in_child=self._after_fork)
 
-def is_torch(comm: Any) -> bool:
-    dist = sys.modules.get("torch.distributed")
-    return dist is not None and dist.is_available() and isinstance(comm, dist.ProcessGroup)
+    def _after_fork(self) -> None:
+        self._default, self._lock = None, threading.RLock()
+        self._membership.after_fork()
 
+    def refuse_helper_process(self) -> None:
+        self._membership.refuse_helper_process()
 
-def _torch_world() -> Any:
-    dist = sys.modules.get("torch.distributed")
-    return dist.group.WORLD if dist and dist.is_available() and dist.is_initialized() else None
+    def link(self, comm: Any = None, channel: str = BLOCKING) -> Link:
+        """Give the link over `comm`, or over the default ranks.
 
+        The first use of a communicator and channel is collective, so all ranks must come to those in one order.
+        After that, the channels are independent, and a thread of its own may use each.
+        """
+        default = self._default
+        if comm is None and default is not None and default.failure is None and not channel:
+            return default
+        if comm is not None or self._settled is not None:
+            self._passes_comms = self._passes_comms or (comm is not None and comm != self._settled)
+            if launchers.is_forked() or launchers.OWNER_VARIABLE not in os.environ:
+                if launchers.asked_to_run_alone() and comm is None:
+                    return ALONE
+                self.refuse_helper_process()
+                launchers.claim()
+            return self._link_over(self._settled if comm is None else comm, channel)
+        comm = self._membership.default_comm()
+        found = self._link_over(comm, channel)
+        if is_mpi(comm) and not channel:  # Otherwise the job may yet start, or restart, torch.distributed.
+            self._settled, self._default = comm, found
+        return found
 
-def _after_fork() -> None:
-    global _default, _forked_with_torch
-    _default, _forked_with_torch = None, _torch_world() is not None
-
-
-os.register_at_fork(after_in_child=_after_fork)
-
-
-def refuse_helper_process() -> None:
-    owner = launchers.parent_rank()
-    has_own_group = _torch_world() is not None and not _forked_with_torch
-    if (_forked_with_torch or (owner and not has_own_group)) and not launchers.asked_to_run_alone():
-        raise LaunchError(
-            f"This process is a helper, such as a data loader, that a rank (process {owner or os.getppid()}) "
-            f"started. It may update metrics, but only the rank itself can join the others. {TO_RUN_ALONE}"
-        )
-
-
-def _prefers_torch(started: Launch | None, group: Any) -> bool:
-    """MPI's world comes first, unless it is not the world of the workers."""
-    if started is None:
-        mpi = exits.running_mpi()
-        return not (mpi and mpi.COMM_WORLD.size > 1)
-    return (
-        started.joined_by != "mpi"
-        or group.size() > (started.size or group.size())
-        or bool(launchers.parent_rank())
-    )
-
-
-def _default_comm() -> Any:
-    """Give the launcher's communicator, or None for a world of one rank."""
-    if launchers.asked_to_run_alone():
-        return None
-    refuse_helper_process()
-    launchers.claim()
-    started, group, mpi = launchers.detect(), _torch_world(), exits.running_mpi()
-    if group is not None and _prefers_torch(started, group):
-        return group
-    if mpi and mpi.COMM_WORLD.size > 1:
-        return mpi.COMM_WORLD
-    if started is None or started.size == 1:
-        return None
-    if started.joined_by in ("torch", "neither"):
-        cure = {
-            "torch": "Call torch.distributed.init_process_group() before any fleet call.",
-            "neither": "Start the job with mpirun, or pass util=paddle.distributed.fleet.util.",
-        }[started.joined_by]
-        raise LaunchError(
-            f"This process was started by {started.launcher} as rank {started.rank} of {started.size}, and "
-            f"cannot join the others. {cure} {TO_RUN_ALONE}"
-        )
-    from .._launch import mpi_start
-
-    try:
-        return mpi_start.world(started)
-    except LaunchError:
-        if group is not None and group.size() == started.size:
-            return group
-        raise
-
-
-def _link_over(comm: Any) -> Link:
-    if comm is None:
-        return ALONE
-    if is_torch(comm):
-        from . import torch
-
-        return torch.link_for(comm)
-    if not is_mpi(comm):
-        raise InputError(
-            f"comm is {comm!r}. It must be an mpi4py communicator, or a torch group of this rank."
-        )
-    from .._launch import mpi_start
-    from . import mpi_links
-
-    if comm == sys.modules["mpi4py.MPI"].COMM_WORLD or not exits.running_mpi():
-        mpi_start.world(launchers.detect())
-    return mpi_links.link_for(comm)
-
-
-def link(comm: Any = None) -> Link:
-    global _settled, _default
-    if comm is None and _default is not None and _default.failure is None:
-        return _default
-    if comm is not None or _settled is not None:
-        if launchers.forked or launchers.OWNER_VARIABLE not in os.environ:
-            if launchers.asked_to_run_alone() and comm is None:
-                return ALONE
-            refuse_helper_process()
-            launchers.claim()
-        return _link_over(_settled if comm is None else comm)
-    comm = _default_comm()
-    found = _link_over(comm)
-    if is_mpi(comm):  # Otherwise the job may yet start, or restart, torch.distributed.
-        _settled, _default = comm, found
-    return found
-
-
-def require_same_comm(comm: Any) -> None:
-    if comm is not None and _settled is not None and comm != _settled:
-        raise InputError(
-            "fleet already runs on another communicator. Call fleet.init(comm) before any other fleet call, "
-            "or pass comm= (or util=) to the calls that should use this one."
-        )
-
-
-def init(comm: Any) -> None:
-    global _settled, _default
-    found = link(comm)
-    if comm is not None:
-        _settled, _default = comm, found if is_mpi(comm) else None
-
-
-def place(comm: Any = None) -> tuple[int, int]:
-    """Give this rank and the number of ranks. It starts nothing, and waits for nobody."""
-    comm = _settled if comm is None else comm
-    started, group, mpi = launchers.detect(), _torch_world(), exits.running_mpi()
-    if comm is None and launchers.asked_to_run_alone():
-        return 0, 1
-    if comm is None and group is not None and _prefers_torch(started, group):
-        comm = group
-    if is_torch(comm):
-        return comm.rank(), comm.size()
-    if comm is _settled and _default is not None:
-        return _default.rank, _default.size
-    if comm is None and mpi and mpi.COMM_WORLD.size > 1:
-        comm = mpi.COMM_WORLD
-    if comm is not None:
-        if not is_mpi(comm) or not comm or not mpi:
+    def _link_over(self, comm: Any, channel: str) -> Link:
+        if comm is None:
+            return ALONE
+        if is_torch(comm):
+            found = self._torch_link(comm, channel)
+        elif is_mpi(comm):
+            found = self._mpi_link(comm, channel)
+        else:
             raise InputError(
-                f"comm is {comm!r}. It must be a live mpi4py communicator or torch process group."
+                f"comm is {comm!r}. It must be an mpi4py communicator, or a torch group of this rank."
             )
-        if comm != mpi.COMM_WORLD or comm.size > 1:
-            return comm.rank, comm.size
-    if started is None:
-        return 0, 1
-    if started.size is None:
-        raise LaunchError(
-            f"{started.launcher} does not say how many ranks there are. Call fleet.init() first."
-        )
-    return started.rank, started.size
+        if found is None:
+            return ALONE
+        if not found.is_connected:
+            found.checks_threads, found.has_siblings = not channel, lambda: self._passes_comms
+            found.connect()
+        return found
+
+    def _torch_link(self, group: Any, channel: str) -> Peers | None:
+        from .torch import TorchLink
+
+        if group.size() == 1:
+            return None
+        with self._lock:
+            channels = self._torch_links.setdefault(group, {})
+            if channel not in channels:
+                channels[channel] = TorchLink(group, channel)
+            return channels[channel]
+
+    def _mpi_link(self, comm: Any, channel: str) -> Peers | None:
+        from .mpi_links import MpiLinks
+
+        if comm == sys.modules["mpi4py.MPI"].COMM_WORLD or not frameworks.running_mpi():
+            self._membership.mpi_world(launchers.detect())
+        with self._lock:
+            self._mpi_links = self._mpi_links or MpiLinks(self.hooks)
+            return self._mpi_links.link_for(comm, channel)
+
+    def paddle_link(self, util: Any) -> Link:
+        """Give the link over Paddle's own util, or the default one if that util reaches no other rank."""
+        from . import paddle
+
+        if launchers.is_forked():
+            self.refuse_helper_process()
+        if util not in self._paddle_links:
+            found = paddle.link_over(util)
+            if found is None:
+                return self.link()
+            self._paddle_links[util] = found
+        return self._paddle_links[util]
+
+    def awaits_trainer(self) -> bool:
+        return self._settled is None and self._membership.awaits_trainer()
+
+    def require_same_comm(self, comm: Any) -> None:
+        if comm is not None and self._settled is not None and comm != self._settled:
+            raise InputError(
+                "fleet already runs on another communicator. Call fleet.init(comm) before any other fleet call, "
+                "or pass comm= (or util=) to the calls that should use this one."
+            )
+
+    def init(self, comm: Any) -> None:
+        if comm is None and self.awaits_trainer():
+            return
+        if comm is None and frameworks.torch_world_was_destroyed() and launchers.detect() is None:
+            return  # There is nobody to join until the job makes its next group.
+        found = self.link(comm)
+        if comm is not None:
+            self._settled, self._default = comm, found if is_mpi(comm) else None
+
+    def _known_place(self, comm: Any) -> tuple[int | None, int | None]:
+        comm = self._settled if comm is None else comm
+        if comm is self._settled and self._default is not None:
+            return self._default.rank, self._default.size
+        return self._membership.place(comm)
+
+    def is_first(self) -> bool:
+        return self._known_place(None)[0] == 0
+
+    def index(self) -> int:
+        rank = self._known_place(None)[0]
+        return self.place()[0] if rank is None else rank
+
+    def place(self, comm: Any = None) -> tuple[int, int]:
+        """Give this rank and the number of ranks. It starts nothing, and waits for nobody."""
+        rank, size = self._known_place(comm)
+        if rank is None:
+            raise LaunchError(
+                "Lightning numbers this node's ranks only once its trainer has started. Ask then."
+            )
+        if size is None:
+            raise LaunchError(
+                f"This process was started by {launchers.detect()}, which does not say how many ranks there are. "
+                "Call fleet.init() first."
+            )
+        return rank, size
+
+
+WORLD = World()
+link, paddle_link, init, require_same_comm = (
+    WORLD.link,
+    WORLD.paddle_link,
+    WORLD.init,
+    WORLD.require_same_comm,
+)
+place, index, is_first = WORLD.place, WORLD.index, WORLD.is_first
+awaits_trainer, refuse_helper_process = WORLD.awaits_trainer, WORLD.refuse_helper_process

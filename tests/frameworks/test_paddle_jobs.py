@@ -1,7 +1,10 @@
 import importlib.util
 import json
+import sys
 
 import pytest
+
+from ..launching import isolated, run, write_job
 
 pytestmark = [
     pytest.mark.frameworks,
@@ -74,3 +77,65 @@ def test_a_value_with_no_name_gets_a_cure(mpirun):
     """,
     )
     assert "Executor.run" in outcome.ok().said(0)[0]
+
+
+def paddle_launch(directory, source, **env):
+    launcher = ["-m", "paddle.distributed.launch", "--nproc_per_node", "2", "--log_dir", "logs"]
+    outcome = run(isolated([sys.executable, *launcher, write_job(directory, source)]), directory, env, 120)
+    outcome.out = "".join(log.read_text() for log in directory.glob("logs/workerlog.*"))
+    return outcome.ok()
+
+
+def test_a_util_whose_gloo_is_off_does_not_pass_for_all_ranks(tmp_path, mpirun):
+    source = """
+        import paddle.distributed.fleet as theirs
+        attempt(lambda: fleet.sum(rank + 1, util=theirs.util))
+        theirs.util._set_role_maker(theirs.PaddleCloudRoleMaker())
+        assert theirs.util.all_reduce([5]) == [5]
+        attempt(lambda: fleet.sum(rank + 1, util=theirs.util))
+        attempt(lambda: fleet.acc(rank, 1, util=theirs.util))
+        attempt(lambda: fleet.auc([0, rank], [1 - rank, 0], util=theirs.util))
+    """
+    outcome = paddle_launch(tmp_path, source)
+    said = outcome.said(0) + outcome.said(1)
+    assert [line.startswith("LaunchError") and "PADDLE_WITH_GLOO" in line for line in said] == [True] * 8
+    assert mpirun(2, source, seconds=120).ok().said(1) == ["3", "3", "0.5", "1.0"]
+
+
+def test_counts_and_floats_stay_exact_over_paddles_gloo(tmp_path):
+    source = """
+        import paddle
+        import paddle.distributed.fleet as theirs
+        paddle.enable_static()
+        theirs.init(is_collective=True)
+        for call in (
+            lambda util: fleet.sum(rank + 1, util=util),
+            lambda util: fleet.sum([2.0**24 + rank, -(2.0**40) - 1], util=util).tolist(),
+            lambda util: fleet.sum([2**61 + rank, -rank], util=util).tolist(),
+            lambda util: fleet.sum([[0.1, 1][rank], 1e300], util=util).tolist(),
+            lambda util: fleet.min([-0.1 * rank, [1, np.nan][rank]], util=util).tolist(),
+            lambda util: fleet.acc(2**24 + rank, 2**25, util=util),
+            lambda util: fleet.auc([0, 2**24 + rank], [0, 0] if rank else [1, 1], util=util),
+            lambda util: fleet.sum([1] * (rank + 1), util=util),
+        ):
+            attempt(lambda: call(theirs.util))
+    """
+    gloo = {
+        "PADDLE_WITH_GLOO": "1",
+        "PADDLE_GLOO_RENDEZVOUS": "2",
+        "PADDLE_GLOO_FS_PATH": str(tmp_path / "gloo"),
+    }
+    outcome = paddle_launch(tmp_path, source, **gloo)
+    expected = [
+        3,
+        [2.0**25 + 1, -(2.0**41) - 2],
+        [2**62 + 1, -1],
+        [1.1, 2e300],
+        [-0.1, float("nan")],
+        (2**25 + 1) / 2**26,
+        0.75,
+    ]
+    for rank in (0, 1):
+        *values, mismatch = outcome.said(rank)
+        assert values == list(map(str, expected))
+        assert mismatch.startswith("MismatchError")

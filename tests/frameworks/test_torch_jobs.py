@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from ..cases import ROOT
-from ..launching import run, write_job
+from ..launching import isolated, run, write_job
 
 pytestmark = [
     pytest.mark.frameworks,
@@ -24,7 +24,7 @@ def torchrun(ranks, *arguments, **options):
         "--nproc-per-node",
         ranks,
     ]
-    return run([sys.executable, *launcher, *arguments], **{"seconds": 120, **options})
+    return run(isolated([sys.executable, *launcher, *arguments]), **{"seconds": 120, **options})
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
@@ -111,3 +111,70 @@ def test_spawned_workers_a_restarted_group_and_a_data_loader(tmp_path):
     """
     said = run([sys.executable, write_job(tmp_path, source)], tmp_path, seconds=120).quiet().said(0)
     assert sorted(line[:11] for line in said) == ["2 2"] * 4 + ["LaunchError"] * 2
+
+
+def test_no_figures_after_the_group_is_destroyed(tmp_path):
+    source = """
+        import torch, torch.distributed as dist
+
+        def work(index):
+            dist.init_process_group("gloo", f"file://{os.getcwd()}/store", rank=index, world_size=2)
+            if index:  # The other rank's first call comes too late to see the group.
+                fleet.worker_num()
+            dist.barrier()
+            dist.destroy_process_group()
+            fleet.init(timeout=5)
+            attempt(lambda: fleet.compute(fm.Mean()))
+            attempt(fleet.is_first_worker)
+
+        if __name__ == "__main__":
+            torch.multiprocessing.spawn(work, nprocs=2)
+            dist.init_process_group("gloo", f"file://{os.getcwd()}/alone", rank=0, world_size=1)
+            fleet.init()
+            dist.destroy_process_group()
+            say("alone", fleet.sum(1))
+    """
+    said = run([sys.executable, write_job(tmp_path, source)], tmp_path, seconds=120).quiet().said(0)
+    assert sorted(line[:11] for line in said) == ["False", *["LaunchError"] * 3, "alone 1"]
+    assert sum("before destroy_process_group()" in line for line in said) == 3
+
+
+#: Gloo itself may trip over the addresses that an earlier attempt left in the store. NCCL, too, connects late.
+JOIN_LAZILY = """
+import os, torch.distributed as dist
+import torch.testing._internal.distributed.fake_pg
+store, own, all = next(dist.rendezvous("env://"))
+dist.init_process_group("fake", store=store, rank=own, world_size=all)
+"""
+
+
+@pytest.mark.parametrize(("dead", "hosts_count_alike"), [(0, True), (1, True), (1, False)])
+def test_the_attempt_after_a_death_works(tmp_path, dead, hosts_count_alike):
+    source = f"""
+        is_first_attempt = os.environ["TORCHELASTIC_RESTART_COUNT"] == "0"
+        if is_first_attempt and rank == {dead}:
+            while not os.path.exists("waiting"):
+                time.sleep(0.05)
+            time.sleep(0.5)
+            os._exit(1)
+        if rank and not {hosts_count_alike}:  # As on a host whose own workers did not fail.
+            os.environ["TORCHELASTIC_RESTART_COUNT"] = "0"
+        open("waiting", "w").close()
+        time.sleep(0.5 * (rank == 0 and not is_first_attempt))
+        fleet.init(timeout=20)
+        say(is_first_attempt, fleet.sum(rank + 1))
+    """
+    outcome = torchrun(2, "--max-restarts", 1, write_job(tmp_path, source, JOIN_LAZILY), cwd=tmp_path).ok()
+    assert outcome.said(0) == outcome.said(1) == ["False 3"]
+
+
+def test_sibling_groups_with_one_prefix_stay_apart(tmp_path):
+    source = """
+        pair = dist.new_group([rank % 2, rank % 2 + 2])  # Each is its ranks' first, so both get one name.
+        dist.distributed_c10d._get_default_store().set(f"ready{rank}", "")
+        dist.distributed_c10d._get_default_store().wait([f"ready{each}" for each in range(4)])
+        time.sleep(rank in (1, 2))
+        say(fleet.sum(10**rank, util=pair))
+    """
+    outcome = torchrun(4, write_job(tmp_path, source, JOIN_LAZILY)).ok()
+    assert [outcome.said(rank) for rank in range(4)] == [["101"], ["1010"]] * 2

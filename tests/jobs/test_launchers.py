@@ -1,3 +1,4 @@
+import json
 import os
 import shlex
 import shutil
@@ -10,7 +11,20 @@ from ..launching import Launcher, run, run_alone
 
 SUM = "attempt(lambda: fleet.sum(1))"
 NO_LIBRARY = {"MPI4PY_LIBMPI": "/nowhere/libmpi.so"}
+
+
+def tf_config(kind, index, **cluster):
+    hosts = {name: ["localhost:1"] * count for name, count in cluster.items()}
+    return {"TF_CONFIG": json.dumps({"cluster": hosts, "task": {"type": kind, "index": index}})}
+
+
 PEERS = {
+    "horovods-gloo": {"HOROVOD_RANK": "1", "HOROVOD_SIZE": "2"},
+    "horovod-in-one-srun-task": {"HOROVOD_RANK": "1", "HOROVOD_SIZE": "2", "PMI_RANK": "0", "PMI_SIZE": "1"},
+    "flux-with-no-pmi": {"FLUX_TASK_RANK": "1", "FLUX_JOB_SIZE": "2"},
+    "jsrun": {"JSM_NAMESPACE_RANK": "1", "JSM_NAMESPACE_SIZE": "2", **NO_LIBRARY},
+    "tensorflows-worker": tf_config("worker", 0, chief=1, worker=1, ps=3),
+    "lightnings-child": {"NODE_RANK": "0", "LOCAL_RANK": "1", "WORLD_SIZE": "2", "MASTER_ADDR": "localhost"},
     "pmi-with-no-library": {"PMI_RANK": "1", "PMI_SIZE": "2", **NO_LIBRARY},
     "srun-with-no-pmi": {"SLURM_PROCID": "1", "SLURM_STEP_NUM_TASKS": "2"},
     "torchrun-with-no-group": {"RANK": "1", "WORLD_SIZE": "2", "TORCHELASTIC_RUN_ID": "a"},
@@ -27,7 +41,39 @@ def test_peers_that_cannot_be_joined(tmp_path, env):
     assert run_alone(tmp_path, SUM, env={**env, "FLEETMETRICS_WORLD": "single"}).quiet().said(0) == ["1"]
 
 
-@pytest.mark.parametrize("env", [{}, {"SLURM_NTASKS": "8", "SLURM_PROCID": "0"}, {"WORLD_SIZE": "8"}])
+@pytest.mark.parametrize(
+    ("env", "first"),
+    [
+        ({"ALPS_APP_PE": "0"}, True),
+        ({"ALPS_APP_PE": "1"}, False),
+        ({"NODE_RANK": "1", "WORLD_SIZE": "4", "MASTER_ADDR": "localhost"}, False),
+    ],
+    ids=["apruns-first", "apruns-second", "lightnings-second-node"],
+)
+def test_a_launcher_that_gives_only_part_of_the_place(env, first):
+    code = """
+import fleetmetrics as fm
+from fleetmetrics import fleet
+print(fleet.is_first_worker())
+for call in (fleet.worker_num, lambda: fleet.sum(1)):
+    try:
+        print(call())
+    except fm.LaunchError:
+        print("refused")
+"""
+    assert run([sys.executable, "-c", code], env=env).ok().out.split() == [str(first), "refused", "refused"]
+
+
+NO_PEERS = [
+    {},
+    {"SLURM_NTASKS": "8", "SLURM_PROCID": "0"},
+    {"WORLD_SIZE": "8"},
+    {"TF_CONFIG": "{}"},
+    tf_config("evaluator", 0, worker=2),
+]
+
+
+@pytest.mark.parametrize("env", NO_PEERS)
 def test_with_no_launcher_and_no_library_the_world_has_one_rank(tmp_path, env):
     outcome = run_alone(
         tmp_path, f"fleet.init(); {SUM}; say(size, 'mpi4py' in sys.modules)", env={**env, **NO_LIBRARY}
@@ -83,6 +129,17 @@ def test_the_launcher_belongs_to_another_mpi(mixed):
         )
     doctor = launcher.python(2, "-m", "fleetmetrics", "doctor", env=env)
     assert (doctor.status, doctor.out.count("PROBLEM")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "outer",
+    [
+        {"OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_SIZE": "1"},
+        {"RANK": "0", "WORLD_SIZE": "1", "TORCHELASTIC_RUN_ID": "a"},
+    ],
+)
+def test_an_outer_launch_of_one_rank_does_not_hide_the_inner_one(mpirun, outer):
+    assert mpirun(2, f"say(size); {SUM}", env=outer).quiet().said(1) == ["2", "2"]
 
 
 def test_a_job_that_started_the_wrong_mpi_itself(mixed):
