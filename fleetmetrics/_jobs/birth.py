@@ -11,7 +11,6 @@ class Birth:
         self.renew()
 
     def renew(self) -> None:
-        # Not the kernel's start time: a shell may exec its last command, which would predate those before it.
         self.mark, self.time = f"{new_mark():016x}", time.time()
 
 

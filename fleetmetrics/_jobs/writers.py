@@ -31,6 +31,8 @@ _ARRAYS = (
 )
 _POOLS = ("multiprocessing.pool", "concurrent.futures.process", "joblib.externals.loky.process_executor")
 _LOCK_SECONDS = 10
+#: A process that imports this package later than this, as a notebook does, began its job only then.
+_IMPORT_SECONDS = 5
 
 #: When this process last restored from each folder. It carries on the rows of what was there by then.
 _restored: dict[str, float] = {}
@@ -54,17 +56,32 @@ def _pool() -> int:
     return int(parent.pid) if any(name in _POOLS for name in callers) else 0
 
 
+def _status(pid: int, field: int) -> int:
+    """A field of /proc/pid/stat, numbered as in proc(5)."""
+    return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[field - 3])
+
+
 @lru_cache(maxsize=1)
-def _ancestors(parent: int) -> list[int]:
-    found = [parent]
+def _pids(own: int) -> list[int]:
+    found = [own]
     with suppress(OSError):
         while found[-1] > 1:
-            found.append(int(Path(f"/proc/{found[-1]}/stat").read_bytes().rpartition(b")")[2].split()[1]))
+            found.append(_status(found[-1], 4))
     return found
 
 
+def _running_since(me: Writer) -> float:
+    """Of two short jobs that start together, one may dump while the other is still importing."""
+    with suppress(OSError):
+        since_boot = (_status(os.getpid(), 22) + 1) / os.sysconf("SC_CLK_TCK")
+        spawned = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + since_boot
+        if 0 < me.started - spawned < _IMPORT_SECONDS:
+            return spawned
+    return me.started
+
+
 def this_writer(chose_rank: bool) -> Writer:
-    host, ancestors = os.uname().nodename, _ancestors(os.getppid())
+    host, ancestors = os.uname().nodename, _pids(os.getpid())
     return Writer(host, BIRTH.mark, BIRTH.time, chose_rank, *_array_task(), ancestors, _pool(), 0.0)
 
 
@@ -126,9 +143,11 @@ def _second_writer(
     if me.process == them.process:
         is_new_task = in_one_pool and not is_later and _dumped.get(os.path.realpath(old.path)) is not x
         return ("another task of this pool", True) if is_new_task else None
-    if me.started + me.skew(them) < (old.time or 0) <= time.time() + me.skew(them):
+    written = old.time or 0
+    if _running_since(me) + me.skew(them) < written <= time.time() + me.skew(them):
         if me.host == them.host and os.getpid() in them.ancestors:
-            return "a process that this one started", False
+            # A shell may exec its last command, which then seems to have started those before it.
+            return ("a process that this one started", False) if written > me.started else None
         who = "another worker of this pool" if in_one_pool else f"another process, on {them.host}"
         return f"{who}, while this one was running", not (is_later or me.chose_rank)
     return ("an earlier worker of a pool of the same program", False) if in_one_pool else None
@@ -157,6 +176,8 @@ def after(me: Writer, old: Header | None) -> Writer:
     """Note which earlier job's file is replaced. Readers then see if some ranks' files are still that job's."""
     if old is None or old.time is None or (them := writer_of(old)) is None:
         return me
+    if "RANK" in os.environ and "TORCHELASTIC_RUN_ID" not in os.environ:
+        return me  # Shards that a script numbers may well be run again one by one.
     if them.process == me.process:
         return me._replace(replaced=them.replaced)
     return me._replace(replaced=old.time) if old.time < me.started else me

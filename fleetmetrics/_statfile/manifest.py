@@ -40,7 +40,7 @@ class Writer(NamedTuple):
     #: The job array and the task in it, or "".
     array: str
     task: str
-    #: The ids of its parent process, that one's parent, and so on.
+    #: Its own process id, its parent's, that one's parent's, and so on.
     ancestors: list[int]
     #: In a worker of a pool, the id of the process that runs the pool. Otherwise 0.
     pool: int

@@ -9,6 +9,7 @@ import fleetmetrics as fm
 from fleetmetrics import fleet
 
 from ..cases import assert_same, whole_scope
+from ..launching import run_alone
 from .test_dumps import FIXTURES, mean_of
 
 
@@ -122,6 +123,20 @@ def test_going_back_to_a_step_supersedes_the_later_ones_once_there_is_a_new_one(
         assert steps_kept(tmp_path) == [1, 3] and resumed_step(tmp_path) == 3
     with pytest.raises(fm.StatFileError, match=r"no whole checkpoint of step 5.*steps 1, 3"):
         resumed_step(tmp_path, step=5)
+
+
+def test_ranks_that_cannot_be_joined_resume_each_by_itself(tmp_path):
+    Job(tmp_path / "ckpt", 3).save(1)
+    source = """
+        metric = fm.Mean()
+        say(fleet.resume(metric, "ckpt"), list(fleet.shard(5)))
+        fleet.checkpoint(metric, "ckpt", step=1, keep=1)
+    """
+    for rank, shard in enumerate(([0, 2, 4], [1, 3])):
+        outcome = run_alone(tmp_path, source, env={"RANK": str(rank), "WORLD_SIZE": "2"})
+        assert outcome.quiet().said(rank) == [f"1 {shard}"]
+    (folder,) = (tmp_path / "ckpt").iterdir()
+    assert "-of-2-" in folder.name and resumed_step(tmp_path / "ckpt") == 1
 
 
 def test_one_rank_may_resume_just_to_look(tmp_path):

@@ -164,7 +164,10 @@ def test_text_that_is_not_utf8(cli):
     assert "line 4: '0,0.5,Li?ge,x' is no row" in cli("eval", "a.csv").refusal
     assert cli("eval", "a.csv", "--skip-invalid").figures["count"] == 2
     assert "--encoding latin-1" in cli("eval", "a.csv", "--by", "town").refusal
-    assert cli("eval", *["a.csv", "--by", "town", "--encoding", "latin-1", "--skip-invalid"]).figures["Köln/auc"] == 1
+    assert (
+        cli("eval", *["a.csv", "--by", "town", "--encoding", "latin-1", "--skip-invalid"]).figures["Köln/auc"]
+        == 1
+    )
     text("label,score / 1,0.9 / 0,0.1", encoding="utf-16")
     assert "--encoding utf-16" in cli("eval", "a.csv").refusal
     assert cli("eval", "a.csv", "--encoding", "utf-16").figures["auc"] == 1

@@ -183,7 +183,10 @@ def test_labels_joined_by_id(cli):
 def test_labels_joined_by_two_columns(cli):
     text("user,item,score / 1,11,0.9 / 11,1,0.1")
     text("item,user,label / 1,11,0 / 11,1,1", "b.csv")
-    assert cli("eval", *["a.csv", "--labels", "b.csv", "--on", "user,item", "--group", "user"]).figures["auc"] == 1
+    assert (
+        cli("eval", *["a.csv", "--labels", "b.csv", "--on", "user,item", "--group", "user"]).figures["auc"]
+        == 1
+    )
 
 
 def scores_read_by(ranks, name):

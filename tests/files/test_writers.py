@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -14,7 +15,7 @@ import fleetmetrics as fm
 from fleetmetrics import fleet
 from fleetmetrics._statfile import drafts
 
-from ..launching import run_alone
+from ..launching import run, run_alone
 from .test_aggregate import refused, rewrite
 from .test_dumps import mean_of
 
@@ -27,7 +28,7 @@ def as_if_by(path, ago=0.0, lived=1.0, **writer):
     with np.load(path) as file:
         manifest = json.loads(file["manifest"].item())
     written = time.time() - ago
-    other = {"process": "other", "started": written - lived, **writer}
+    other = {"process": "other", "started": written - lived, "ancestors": [], **writer}
     return rewrite(path, time=written, writer={**manifest["writer"], **other})
 
 
@@ -118,11 +119,36 @@ def test_a_rerun_that_is_cut_short_leaves_no_blend(tmp_path, monkeypatch):
     assert fm.aggregate(tmp_path)["count"] == 2
 
 
-def test_one_task_of_an_array_may_be_rerun_alone(tmp_path):
+@pytest.mark.parametrize("by_argument", [True, False])
+def test_a_shard_that_the_user_numbers_may_be_rerun_alone(tmp_path, monkeypatch, by_argument):
+    def dump(rank, value):
+        if by_argument:
+            return fleet.dump(mean_of(value), tmp_path, overwrite=True, rank=rank, world_size=2)
+        monkeypatch.setenv("RANK", str(rank))
+        monkeypatch.setenv("WORLD_SIZE", "2")
+        return fleet.dump(mean_of(value), tmp_path, overwrite=True)
+
     for rank in (0, 1):
-        as_if_by(fleet.dump(mean_of(1), tmp_path, rank=rank, world_size=2), ago=LONG_AGO, lived=5)
-    fleet.dump(mean_of(3), tmp_path, rank=0, world_size=2, overwrite=True)
+        as_if_by(dump(rank, 1), ago=LONG_AGO, lived=5)
+    dump(0, 3)
     assert fm.aggregate(tmp_path)["mean"] == 2
+
+
+DUMP = "import fleetmetrics as fm; m = fm.Mean(); m.update({}); fm.fleet.dump(m, 'd', overwrite=True)"
+
+
+def test_a_job_that_is_still_importing_counts_as_running(tmp_path):
+    command = [sys.executable, "-c", "input(); " + DUMP.format(1)]
+    with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as slow:
+        time.sleep(0.05)
+        fleet.dump(mean_of(2), tmp_path / "d")
+        assert b"while this one was running" in slow.communicate(b"\n", timeout=60)[1]
+
+
+def test_a_shell_may_exec_a_rerun(tmp_path):
+    first, second = (shlex.join([sys.executable, "-c", DUMP.format(value)]) for value in (1, 2))
+    run(["sh", "-c", f"{first} && exec {second}"], tmp_path).quiet()
+    assert fm.aggregate(tmp_path / "d")["mean"] == 2
 
 
 def test_of_processes_that_race_exactly_one_wins(tmp_path):
