@@ -115,4 +115,6 @@ def bad_cell(
         demand += (
             ". Its mark could stand for decimals or for thousands, so write it with no separator or as 0.5"
         )
+    elif is_text and re.fullmatch(r"[-+]?\d{1,3}([,.'\s]\d{3})+([,.]\d+)?", value):
+        demand += ". Write it with no separator for thousands"
     return f"the {role.flag} cell is {_shown(value)}, in the column {columns.names[index]!r}. It must be {demand}"

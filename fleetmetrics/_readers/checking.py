@@ -38,7 +38,7 @@ def _outside(found: Array, low: float, high: float) -> Array | None:
     if low <= found.min() and found.max() <= high:
         return None
     outside = ~((found >= low) & (found <= high))
-    return outside.any(axis=1) if outside.ndim > 1 else outside
+    return np.asarray(outside.any(axis=1)) if outside.ndim > 1 else outside
 
 
 def _not_finite(found: Array) -> Array | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,27 @@ def note_scores(role: Role, scores: Array, counted: Array | None, findings: Find
         scores = scores if counted is None else scores[counted]
         findings.counts[soft] += bool(np.any((scores != 0) & (scores != 1)))
         findings.counts[low] += bool(np.any(scores < 0.5))
+
+
+class TotalRow:
+    """Notices a spreadsheet's line of totals, which in a regression is a valid row."""
+
+    def __init__(self) -> None:
+        self._sums = self._last = np.zeros(1)
+        self._rows = 0
+
+    def add(self, columns: dict[Role, Any]) -> None:
+        numbers = [column for role, column in columns.items() if role.flag in OBVIOUS]
+        with np.errstate(all="ignore"):
+            self._sums = self._sums + np.array([column.sum(dtype=np.float64) for column in numbers])
+        self._last, self._rows = np.array([column[-1] for column in numbers]), self._rows + len(numbers[0])
+
+    def doubts(self, file: str) -> list[str]:
+        if self._rows > 2 and self._last.all() and np.allclose(self._sums / 2, self._last, rtol=1e-4, atol=0):
+            return [
+                f"{file}: the last row is the sum of those above, and was counted. If it is a total, remove it."
+            ]
+        return []
 
 
 def names_of(role: Role, findings: Findings) -> list[str]:
@@ -142,10 +164,10 @@ def _of_keys(findings: Findings) -> Iterator[str]:
         if topic.startswith("slices/"):
             by_case: dict[str, list[str]] = {}
             for key in found:
-                by_case.setdefault(key.casefold(), []).append(key)
+                by_case.setdefault(" ".join(key.casefold().split()), []).append(key)
             if alike := sorted(sorted(keys) for keys in by_case.values() if len(keys) > 1):
                 yield (
-                    f"Keys of --by {topic.partition('/')[2]} that differ only in case are separate slices: "
+                    f"Keys of --by {topic.partition('/')[2]} that differ only in case or spacing are separate slices: "
                     f"{listed(' and '.join(map(repr, keys)) for keys in alike)}."
                 )
 

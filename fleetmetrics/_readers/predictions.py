@@ -16,7 +16,7 @@ import pyarrow as pa
 from .._errors import InputError
 from .blocks import Block, LineError, Table
 from .checking import Checked, Rows, check
-from .doubts import note_columns
+from .doubts import TotalRow, note_columns
 from .findings import Findings
 from .keys import UnusableKeysError
 from .parts import Part, bytes_of
@@ -102,6 +102,7 @@ def _rows_of(source: Source, request: Request, place: _Place, findings: Findings
     def checked(reading: Callable[[], Block]) -> Checked:
         return check(reading(), table, request)
 
+    total_row = TotalRow()
     for rows, block, noticed, fault in _side_by_side(partial(checked, each) for each in table.readings):
         if fault and "reason" not in findings.first:
             findings.first["reason"] = reason = f"{place.of_row(block, fault[0])}: {fault[1]}"
@@ -111,7 +112,10 @@ def _rows_of(source: Source, request: Request, place: _Place, findings: Findings
         findings.counts["comments"] += block.comments
         place.rows, place.lines = place.rows + rows.size, place.lines + block.line_count
         if rows.size:
+            if request.task == "regression":
+                total_row.add(rows.columns)
             yield rows
+    findings.warnings += total_row.doubts(place.file)
 
 
 def read(

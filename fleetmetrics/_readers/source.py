@@ -159,29 +159,32 @@ class Source:
     def _chunks(
         self, data: bytes, length: int | None, delimiter: str | None, parse: Callable[[bytes], Block]
     ) -> Iterator[Callable[[], Block]]:
-        left = length
-        while True:
-            if cut := end_of_rows(data, delimiter):
-                if cut > MOST_ROW_BYTES and (line := _LINE.match(data)) and line.end() > MOST_ROW_BYTES:
-                    break
-                yield partial(parse, data[:cut])
-                data = data[cut:]
-            if len(data) > MOST_ROW_BYTES:
+        for more in self._reads(length):
+            if _starts_too_long(data, delimiter):
                 break
-            more = self._stream.read(CHUNK_BYTES if left is None else min(CHUNK_BYTES, left))
+            if cut := end_of_rows(data, delimiter):
+                yield partial(parse, data[:cut])
+            data = data[cut:] + more
+        if _starts_too_long(data, delimiter):
+            yield partial(_refuse, data[:MOST_ROW_BYTES], delimiter)
+        elif _open_quote(data, len(data), delimiter) is not None:
+            yield partial(_refuse, data, delimiter)
+        elif data:
+            yield partial(parse, data)
+
+    def _reads(self, length: int | None) -> Iterator[bytes]:
+        left = length
+        while more := self._stream.read(CHUNK_BYTES if left is None else min(CHUNK_BYTES, left)):
             if left is not None and length:
                 left -= len(more)
                 self.progress = 1 - left / length
-            elif self._size and not self.file.closed:
+            elif self._size:
                 self.progress = self.file.tell() / self._size
-            if not more:
-                if _open_quote(data, len(data), delimiter) is not None:
-                    break
-                if data:
-                    yield partial(parse, data)
-                return
-            data += more
-        yield partial(_refuse, data, delimiter)
+            yield more
+
+
+def _starts_too_long(data: bytes, delimiter: str | None) -> bool:
+    return len(data) > MOST_ROW_BYTES and not end_of_rows(data[:MOST_ROW_BYTES], delimiter)
 
 
 def _refuse(data: bytes, delimiter: str | None) -> Block:
@@ -189,6 +192,6 @@ def _refuse(data: bytes, delimiter: str | None) -> Block:
         raise LineError(0, TOO_LONG)
     cell = data[quote : quote + 60].decode(errors="replace")
     problem = f"a quote opens a cell, {cell!r}, and is never closed. Close that quote, or remove it."
-    if len(data) > MOST_ROW_BYTES:
+    if len(data) == MOST_ROW_BYTES:
         problem = f"a quote opens a cell, {cell!r}, and is never closed, or {TOO_LONG}"
     raise LineError(count_lines(data[:quote]), problem)

@@ -42,6 +42,7 @@ DOUBTS = {
         1,
     ),
     "case": ("score,label,k / 0.8,1,DE / 0.1,0,de", "--by k", "'DE' and 'de'", 1),
+    "spacing": ("score,label,k / 0.8,1,a b / 0.1,0,a\xa0b", "--by k", "case or spacing", 1),
     "spellings": ("score,label,k / 0.8,1,7 / 0.1,0,7.0", "--group k", "'7' and '7.0' are two keys", 1),
     "rounded": ("score,label,k / 0.8,1,1.23457E+18 / 0.1,0,5", "--by k", "rounded", 1),
     "repeated-flag": ("score,a,b / 0.8,0,1 / 0.1,1,0", "--label a --label b", "Only the last counts: b", 1),
@@ -194,3 +195,10 @@ def test_the_limit_on_columns(cli):
 def test_running_out_of_memory_is_a_message(cli, monkeypatch):
     monkeypatch.setattr(predictions, "check", lambda *_: np.empty(2**60, np.uint8))
     assert "Memory ran out" in cli("eval", text("label,score / 1,0.9")).refusal
+
+
+def test_a_spreadsheet_of_prices(cli):
+    rows = "id,pred,label / a,10.5,12 / b,20,19"
+    assert not warnings_of(cli("eval", text(rows + " / c,30,33"), "--task", "regression"))
+    assert "a total" in warnings_of(cli("eval", text(rows + " / Total,30.5,31"), "--task", "regression"))
+    assert "thousands" in cli("eval", text(rows + ' / c,"1,030.5",1'), "--task", "regression").refusal
