@@ -5,16 +5,20 @@ from __future__ import annotations
 import typing as _typing
 
 from . import fleet
+from ._engine.counter import Counter
+from ._engine.fields import Counts, Max, Min, Moments, Sum
+from ._engine.metric import Metric
+from ._engine.row_fields import RankedRows, RowsBy
+from ._engine.row_metric import RowMetric
+from ._engine.scope import Scope, global_scope
+from ._engine.sliced import Sliced
+from ._engine.windowed import Windowed
 from ._errors import FleetMetricsError, InputError, LaunchError, MismatchError, RankError, StatFileError
+from ._inputs.columns import Binary, ClassId, ClassScores, Key, Probability, Real, Score
+from ._metrics.accuracy import Accuracy, PrecisionRecall
 from ._metrics.averages import Mean, Regression
-from ._metrics.base import Metric
 from ._metrics.bucketed import AUC, CTR
-from ._metrics.classification import Accuracy, PrecisionRecall
-from ._metrics.ranking import ExactAUC, GroupedAUC
-from ._metrics.sliced import Sliced
-from ._metrics.windowed import Windowed
-from ._scope import Scope, global_scope
-from ._state.counter import Counter
+from ._metrics.exact_auc import ExactAUC, GroupedAUC
 from ._transport import world as _world
 from ._version import VERSION as __version__
 
@@ -28,32 +32,52 @@ __all__ = [
     "AUC",
     "CTR",
     "Accuracy",
+    "Binary",
+    "ClassId",
+    "ClassScores",
     "Counter",
+    "Counts",
     "ExactAUC",
     "FleetMetricsError",
     "GroupedAUC",
     "InputError",
+    "Key",
     "LaunchError",
+    "Max",
     "Mean",
     "Metric",
+    "Min",
     "MismatchError",
+    "Moments",
     "PrecisionRecall",
+    "Probability",
     "RankError",
+    "RankedRows",
+    "Real",
     "Regression",
+    "RowMetric",
+    "RowsBy",
     "Scope",
+    "Score",
     "Sliced",
     "StatFileError",
+    "Sum",
     "Windowed",
     "__version__",
     "aggregate",
     "fleet",
     "global_scope",
     "history",
+    "load",
 ]
 
 
 def aggregate(
-    paths: str | PathLike[str] | Iterable[str | PathLike[str]], *, allow_partial: bool = False
+    paths: str | PathLike[str] | Iterable[str | PathLike[str]],
+    *,
+    allow_partial: bool = False,
+    only: str | Iterable[str] | None = None,
+    min_count: int = 0,
 ) -> Figures:
     """The figures of stat files, or of directories of them, as `fleet.compute` would have given them.
 
@@ -61,7 +85,16 @@ def aggregate(
     """
     from ._jobs.aggregate import figures
 
-    return figures(paths, allow_partial)
+    return figures(paths, allow_partial, only, min_count)
+
+
+def load(
+    paths: str | PathLike[str] | Iterable[str | PathLike[str]], *, allow_partial: bool = False
+) -> _typing.Any:
+    """The merged metric or scope of stat files, as for its curves. It need not be declared first."""
+    from ._jobs import aggregate
+
+    return aggregate.load(paths, allow_partial)
 
 
 def history(run: str | PathLike[str], *, only: str | Iterable[str] | None = None) -> list[Figures]:

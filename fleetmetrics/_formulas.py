@@ -1,68 +1,49 @@
-"""Sums in, figures out. Metrics, `fleet` functions and the command line share these."""
+"""Sums in, figures out. Metrics, `fleet` functions and the command line share these.
 
-import math
+They work on arrays with an element for each slot. The engine calls them with numpy's warnings off.
+"""
+
+from typing import Any
 
 import numpy as np
 
 from . import _kernels
-from ._types import Array, Figures
+from ._types import Array
+
+#: The counts of one class in every slot: sorted cells and their counts, or None and a whole table.
+Histograms = tuple[Array | None, Array]
 
 
-def ratio(above: float, below: float) -> float:
-    return above / below if below else math.nan
-
-
-def _pair_shares(pos: Array, neg: Array) -> tuple[float, float, float, float]:
-    """Give the weight of each class, the AUC, and half the share of the pairs that are tied."""
-    positives, negatives, wins, ties = _kernels.active.sweep_pairs(pos, neg)
-    if not (positives and negatives):
-        return positives, negatives, math.nan, math.nan
-    if not 1e-200 < positives * negatives < 1e200:
-        # Products of such weights leave float64's range.
-        _, _, wins, ties = _kernels.active.sweep_pairs(pos / positives, neg / negatives)
-        pairs = 1.0
-    else:
-        pairs = positives * negatives
-    return positives, negatives, min((wins + ties / 2) / pairs, 1.0), ties / 2 / pairs
+def ratio(above: Any, below: Any) -> Array:
+    """Divide, with NaN where there is nothing to divide by."""
+    return np.where(below != 0, above, np.nan) / below
 
 
 def auc(pos: Array, neg: Array) -> float:
-    return _pair_shares(pos, neg)[2]
+    return _kernels.active.sweep_pairs(pos, neg)[2]
 
 
-def auc_figures(pos: Array, neg: Array, *, weighted: bool) -> Figures:
-    positives, negatives, area, bound = _pair_shares(pos, neg)
-    pos_spread, neg_spread, precision_sum = _kernels.active.sweep_spread(pos, neg, positives, negatives, area)
-    stderr = math.nan
-    if not weighted and positives > 1 and negatives > 1:
-        stderr = math.sqrt(
-            pos_spread / (positives - 1) / positives + neg_spread / (negatives - 1) / negatives
-        )
+def auc_figures(pos: Histograms, neg: Histograms, buckets: int, slots: int) -> dict[str, Array]:
+    """Give each slot's figures. The standard error holds only where every row weighs 1."""
+    sums = np.empty((slots, 7))
+    _kernels.active.sweep_slots(*pos, *neg, buckets, sums)
+    positives, negatives, area, bound, pos_spread, neg_spread, precision_sum = sums.T
+    variance = pos_spread / (positives - 1) / positives + neg_spread / (negatives - 1) / negatives
     return {
         "auc": area,
         "auc_error_bound": bound,
-        "auc_stderr": stderr,
-        "pr_auc": ratio(precision_sum, positives),
+        "auc_stderr": np.sqrt(np.where(np.minimum(positives, negatives) > 1, variance, np.nan)),
+        "pr_auc": precision_sum / positives,
     }
 
 
-def error_figures(abserr: float, sqrerr: float, total: float) -> Figures:
-    mse = ratio(sqrerr, total)
-    return {"mae": ratio(abserr, total), "mse": mse, "rmse": math.sqrt(mse)}
+def error_figures(abserr: Array, sqrerr: Array, total: Array) -> dict[str, Array]:
+    mse = sqrerr / total
+    return {"mae": abserr / total, "mse": mse, "rmse": np.sqrt(mse)}
 
 
-def rate_figures(clicks: float, prob: float, total: float) -> Figures:
-    return {
-        "actual_ctr": ratio(clicks, total),
-        "predicted_ctr": ratio(prob, total),
-        "copc": ratio(clicks, prob),
-    }
-
-
-def normalised_entropy(logloss: float, rate: float) -> float:
-    if not 0 < rate < 1:
-        return math.nan
-    return logloss / -(rate * math.log(rate) + (1 - rate) * math.log1p(-rate))
+def normalised_entropy(logloss: Array, rate: Array) -> Array:
+    return logloss / -(rate * np.log(rate) + (1 - rate) * np.log1p(-rate))
 
 
 def _from_top(pos: Array, neg: Array, edges: Array) -> tuple[Array, Array, Array]:

@@ -27,10 +27,29 @@ def _differences(values: Mapping[str, Any], path: str) -> Iterator[tuple[str, di
     if all(isinstance(spec, dict) for spec in specs) and len(set(map(_kind, specs)) - {None}) <= 1:
         for key in sorted({key for spec in specs for key in spec}):
             inner = {holder: spec.get(key, ...) for holder, spec in values.items()}
-            is_container = key in ("parts", "options", "metric") and _kind(specs[0])
+            is_container = key in ("parts", "options", "arguments", "metric") and _kind(specs[0])
             yield from _differences(inner, path if is_container else f"{path}/{key}".lstrip("/"))
         return
     yield path or "kind", {holder: _ABSENT if v is ... else _brief(v) for holder, v in values.items()}
+
+
+def _comparable(specs: list[Any]) -> list[Any]:
+    """Drop what need not agree: a limit on keys, and whatever an earlier release did not record."""
+    if not all(isinstance(spec, dict) for spec in specs):
+        return specs
+    kind = _kind(specs[0])
+    ignored = [key for key in ("by", "arguments") if kind and not all(key in spec for spec in specs)]
+    ignored += ["options"] if kind == "Sliced" else []
+    kept = [{key: value for key, value in spec.items() if key not in ignored} for spec in specs]
+    for key in set.intersection(*map(set, kept)):
+        for spec, value in zip(kept, _comparable([spec[key] for spec in kept]), strict=True):
+            spec[key] = value
+    return kept
+
+
+def obstacles_to_merging(specs: Mapping[str, Spec]) -> str:
+    """Give a line for each difference that keeps the named states from being added up."""
+    return differences(dict(zip(specs, _comparable(list(specs.values())), strict=True)))
 
 
 def differences(specs: Mapping[str, Spec]) -> str:

@@ -18,13 +18,14 @@ from ._launch import patience as _patience
 from ._transport import world as _world
 
 if _typing.TYPE_CHECKING:
+    from collections.abc import Iterable
     from os import PathLike
     from pathlib import Path
     from typing import Any
 
+    from ._engine.metric import Metric
+    from ._engine.scope import Scope
     from ._jobs.compute import X
-    from ._metrics.base import Metric
-    from ._scope import Scope
     from ._types import Array, Figures
 
 __all__ = [
@@ -145,9 +146,19 @@ def acc(correct: Any, total: Any, scope: Any = None, util: Any = None) -> float:
     )
 
 
-def compute(x: Metric | Scope, *, reset: bool = False, comm: Any = None) -> Figures:
-    """The global figures of a metric or a scope. `reset=True` also empties it, unless the call fails."""
-    return _compute.compute(x, reset, _world.link(comm))
+def compute(
+    x: Metric | Scope,
+    *,
+    reset: bool = False,
+    only: str | Iterable[str] | None = None,
+    min_count: int = 0,
+    comm: Any = None,
+) -> Figures:
+    """The global figures of a metric or a scope. `reset=True` also empties it, unless the call fails.
+
+    `only` is a glob or a list of them, and `min_count` leaves out slices with fewer rows over all ranks.
+    """
+    return _compute.compute(x, reset, only, min_count, _world.link(comm))
 
 
 def merged(x: X, *, comm: Any = None) -> X:

@@ -34,7 +34,7 @@ def check(kernel, monkeypatch):
     def compare(make, *batch):
         (twin, figures), metric = by_twin(make, *batch), make()
         with monkeypatch.context() as patch:
-            patch.setattr(type(metric), "_batch", None)
+            patch.setattr(type(metric), "terms", None)
             metric.update(*batch)
         expected = twin.state_dict()
         for name, array in metric.state_dict().items():
@@ -137,14 +137,17 @@ def test_formulas_give_the_twins_bits(kernel):
     metric = fm.CTR(num_thresholds=999)
     metric.update(rng.random(90_000), rng.random(90_000) < 0.3)
     pos, neg = metric.stat_pos * 0.37, metric.stat_neg * 1.1
-    for name, more in (
-        ("sweep_pairs", ()),
-        ("sweep_spread", (pos.sum(), neg.sum(), 0.51)),
-        ("bucket_error", ()),
-    ):
-        assert getattr(_kernels.active, name)(pos, neg, *more) == getattr(_kernels.twin, name)(
-            pos, neg, *more
-        )
+    for name in ("sweep_pairs", "bucket_error"):
+        assert getattr(_kernels.active, name)(pos, neg) == getattr(_kernels.twin, name)(pos, neg)
+    pos, neg = pos * (rng.random(1000) < 0.3), neg * (rng.random(1000) < 0.6)
+    pos[:200] = neg[:100] = 0
+    dense, sparse, expected = np.empty((3, 10, 7))
+    _kernels.twin.sweep_slots(None, pos, None, neg, 100, expected)
+    _kernels.active.sweep_slots(None, pos, None, neg, 100, dense)
+    _kernels.active.sweep_slots(
+        np.flatnonzero(pos), pos[pos > 0], np.flatnonzero(neg), neg[neg > 0], 100, sparse
+    )
+    np.testing.assert_array_equal([dense, sparse], [expected] * 2)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])

@@ -42,15 +42,14 @@ def test_rows_with_no_key_can_be_omitted():
     assert figures.items() >= {"count": 1, "omitted": 2, "a/omitted": 1}.items()
 
 
-def test_slicing_an_auc_by_user_fails_before_it_allocates():
+def test_slices_cost_only_the_cells_that_rows_touch():
     sliced = fm.Sliced(fm.AUC())
     tracemalloc.start()
-    with pytest.raises(fm.InputError, match=r"50,000 slices.*12,287.*GroupedAUC"):
-        sliced.update(np.zeros(50_000), np.zeros(50_000), by=np.arange(50_000))
+    sliced.update(np.zeros(50_000), np.zeros(50_000), by=np.arange(50_000))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 20e6
-    assert sliced.compute_local()["count"] == 0
+    assert peak < 20e6  # Whole histograms would take 13 GB.
+    assert sliced.compute_local(only="49999/count") == {"49999/count": 1}
 
 
 @pytest.mark.parametrize("name", ["auc", "ctr-even", "top-2", "mean", "grouped-text", "sliced", "custom"])

@@ -34,5 +34,12 @@ def run(args: Namespace) -> int:
 def _aggregate(args: Namespace, link: Link) -> int:
     together(link, lambda: outputs.check(args, args.paths))
     with progress_bar("aggregating", link.rank == 0) as progress:
-        found = add_up(args.paths, args.allow_partial, link, args.per_rank or bool(args.html), progress)
+        found = add_up(
+            args.paths,
+            args.allow_partial,
+            link,
+            args.per_rank or bool(args.html),
+            progress,
+            outputs.wanted(args),
+        )
     return outputs.finish(args, link, found, args.paths)

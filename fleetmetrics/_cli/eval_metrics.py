@@ -6,9 +6,9 @@ from argparse import Namespace
 from collections.abc import Mapping
 from typing import Any
 
+from .._engine.scope import Scope
 from .._metrics.averages import Regression
 from .._metrics.evaluation import Evaluation
-from .._scope import Scope
 
 
 def build(args: Namespace, classes: tuple[str, ...] | None) -> Any:

@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._engine.sliced import Sliced
 from .._errors import InputError
 from .._jobs.together import together
-from .._metrics.sliced import Sliced
 from .._readers import doubts, keys, parts, predictions
 from .._readers.checking import Rows
 from .._readers.findings import Findings
 from .._readers.parts import Part
 from .._readers.request import Request, Role
 from .._readers.source import STDIN
-from .._state.keyed import TooManyKeysError
+from .._state.key_table import TooManyKeysError
 from .._transport.link import Link
 from .._types import Array
 from . import eval_metrics

@@ -108,6 +108,12 @@ def to_wide(value: Any, name: str) -> Array:
     return array.astype(np.float64 if array.dtype.kind == "f" else np.int64, copy=False)
 
 
+def packed(array: Array, dtype: Any) -> Array:
+    """Give an array of at least one axis as the C kernels need it: contiguous and aligned."""
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.aligned else array.copy()
+
+
 def whole_number(value: Any, name: str, least: int, most: int = INT64_MAX) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
         span = f"from {least:,} " + ("up" if most == INT64_MAX else f"to {most:,}")

@@ -1,77 +1,136 @@
-"""The global figures of a metric or a scope, and its global copy."""
+"""The global figures of a metric or a scope, and its global copy.
+
+A compute has two halves. `take` is local, and fixes what the call is about. `finish` meets the other ranks.
+"""
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
-from .._errors import InputError
-from .._state.counter import Counter
-from .._state.part import LOCK, export, fields
-from .._state.tree import Tree, owners
-from .._sync import states
-from .._transport.agreement import Call, describe
+from .._engine.counter import Counter
+from .._engine.definition import Definition, prepared, table_of
+from .._engine.holder import definition_of, holding, state_of
+from .._engine.tree import Tree
+from .._errors import InputError, MismatchError, name_ranks, warn
+from .._figures.selection import EVERYTHING, Selection, selection_of
+from .._figures.table import Table
+from .._reduce.stores import reduce_for_figures, reduce_whole
+from .._state.change import LOCK
+from .._state.provenance import is_global, owners
+from .._state.snapshots import Loan, snapshot
+from .._state.store import Store
+from .._transport import wire
+from .._transport.agreement import Call, describe, plain_call
 from .._transport.link import Link
 from .._types import Figures
 from .checking import ALREADY_GLOBAL, checked
 
+T = TypeVar("T")
 X = TypeVar("X", bound=Tree)
+
+
+class Taken(NamedTuple):
+    """One rank's side of a call, which no later update changes."""
+
+    call: Call
+    definition: Definition
+    store: Store
+    wanted: Selection
 
 
 def require_local(x: Any, name: str) -> None:
     if not isinstance(x, Tree):
         cure = "Put it in a fm.Scope." if isinstance(x, (dict, Counter)) else "For a number, use fleet.sum."
         raise InputError(f"{name} takes a metric or a scope, and was given a {type(x).__name__}. {cure}")
-    if any(field._is_global for field in fields(x)):
+    if is_global(state_of(x)):
         raise InputError(f"What {name} was given {ALREADY_GLOBAL}")
 
 
-def _snapshot(x: X, name: str, **options: Any) -> tuple[X, Call]:
+def take(x: Tree, name: str, wanted: Selection = EVERYTHING, loan: Loan | None = None) -> Taken:
+    """With a loan, the rows move into it, and the caller must see that they are kept or given back."""
     require_local(x, name)
     with LOCK:
-        return x._clone(), describe(name, {**x._describe(), **options})
+        definition = definition_of(x)
+        call = describe(name, {**definition.spec(), "reset": loan is not None, **wanted.describe()})
+        return Taken(
+            call, definition, snapshot(state_of(x)) if loan is None else loan.take(state_of(x)), wanted
+        )
 
 
-def merged(x: X, link: Link) -> X:
+def _meet(taken: Taken, link: Link, notes: list[str]) -> None:
+    loaded = [[path, *each] for path, owner in owners(taken.store) for each in owner.provenance.loaded]
+    if link.meet(taken.call, (bool(loaded), 0, 0, 0))[0] < 2:
+        return
+    holders = defaultdict(list)
+    for rank, parcel in enumerate(link.all_gather(wire.from_json(loaded))):
+        for each in wire.to_json(parcel):
+            holders[tuple(each)].append(rank)
+    for (path, _, is_whole), ranks in sorted(holders.items()):
+        what = f"{name_ranks(ranks)} loaded the same state{f' into {path!r}' if path else ''}"
+        if len(ranks) > 1 and is_whole:
+            raise MismatchError(
+                f"{what}. It comes from fleet.merged or fm.load and holds a whole job's rows, which would count "
+                "once for each rank. Load it on one rank, and reset the others."
+            )
+        if len(ranks) > 1:
+            notes.append(f"{what}. If that is one rank's saved state, its rows count once for each of them.")
+
+
+def reduced(link: Link, name: str, find: Callable[[], Taken]) -> Taken:
+    """Give what `find` takes, with a store that is global enough to give its figures."""
+
+    def read() -> tuple[Taken, Store]:
+        taken = find()
+        return taken, prepared(taken.definition, taken.store, taken.wanted)
+
+    notes: list[str] = []
     with link:
-        copy, call = checked(link, "fleet.merged", _snapshot, x, "fleet.merged")
-        link.meet(call)
-        states.reduce_whole(copy, link)
-    return copy
+        taken, needed = checked(link, name, read)
+        _meet(taken, link, notes)
+        store = reduce_for_figures(needed, link)
+    for note in notes[:1]:  # Only now: a filter may turn a warning into an exception on this rank alone.
+        warn(note)
+    return taken._replace(store=store)
 
 
-def reduced(x: Tree, link: Link, taken: list[Tree] | None = None) -> Tree:
-    """Give a private copy that is global enough to give figures. With `taken`, move the rows of `x` there."""
-
-    def read() -> tuple[Tree, Call]:
-        with LOCK:
-            copy, call = _snapshot(x, "fleet.compute", reset=taken is not None)
-            if taken is not None:  # Now, and not after the wait: rows that threads add meanwhile are kept.
-                taken.append(x._clone())
-                x._clear()
-        states.collapse_windows(copy)
-        return copy, call
-
-    with link:
-        copy, call = checked(link, "fleet.compute", read)
-        link.meet(call)
-        states.reduce_for_figures(copy, link)
-    return copy
-
-
-def compute(x: Tree, reset: bool, link: Link) -> Figures:
-    taken: list[Tree] = []
+def finish(
+    link: Link, name: str, find: Callable[[], Taken], loan: Loan | None, present: Callable[[Table], T]
+) -> T:
+    """Give the global figures in the form that `present` gives them. All ranks keep their loans, or none does."""
     try:
-        return reduced(x, link, taken if reset else None)._figures("")
+        _, definition, store, wanted = reduced(link, name, find)
+        try:
+            figures = present(table_of(definition, store, wanted))
+        except Exception as error:
+            if loan is not None:
+                with link:
+                    link.refuse(name, error)
+            raise
+        if loan is not None:
+            # A rank that is interrupted before this never joins in, and one that is interrupted in it fails the link.
+            with link:
+                link.meet(plain_call(f"the end of {name}(reset=True)"))
+                loan.keep()
+        return figures
     except BaseException:
-        for before in taken:
-            _put_back(x, before)
+        if loan is not None:
+            loan.give_back()
         raise
 
 
-def _put_back(x: Tree, before: Tree) -> None:
-    with LOCK:
-        if not x._is_empty():
-            before._absorb(export(x._clone()), "")
-        x._become(before)
-        for (_, owner), (_, earlier) in zip(owners(x), owners(before), strict=True):
-            owner._origins |= earlier._origins
+def compute(x: Tree, reset: bool, only: Any, min_count: int, link: Link) -> Figures:
+    name, loan = "fleet.compute", Loan() if reset else None
+    return finish(link, name, lambda: take(x, name, selection_of(only, min_count), loan), loan, Table.flat)
+
+
+def merged(x: X, link: Link) -> X:
+    notes: list[str] = []
+    with link:
+        taken = checked(link, "fleet.merged", take, x, "fleet.merged")
+        _meet(taken, link, notes)
+        store = reduce_whole(taken.store, link)
+    for note in notes[:1]:
+        warn(note)
+    return holding(x, store)

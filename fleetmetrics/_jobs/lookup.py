@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from .._engine.counter import Counter
+from .._engine.holder import Holder, parts_of, state_of
+from .._engine.scope import global_scope
 from .._errors import InputError, listed
-from .._scope import global_scope
-from .._state.counter import Counter, identity
-from .._state.part import Part, walk
+from .._state.counts import identity
+from .._state.packing import join
 from .._types import Array
 from .checking import ALREADY_GLOBAL
 
@@ -20,7 +22,7 @@ def find(value: Any, scope: Any, argument: str) -> Any:
     if type(value) is np.ndarray:
         return value
     value = _resolve(value, scope, argument)
-    if isinstance(value, Counter) and value._is_global:
+    if isinstance(value, Counter) and state_of(value).provenance.is_global:
         raise InputError(f"{argument} {ALREADY_GLOBAL}")
     return value
 
@@ -37,7 +39,7 @@ def _resolve(value: Any, scope: Any, argument: str) -> Any:
         return _look_up(_name_of(value, argument), scope, argument, paddle_first=True)
     if isinstance(value, str):
         value = _look_up(value, scope, argument)
-    if isinstance(value, Part) and not isinstance(value, Counter):
+    if isinstance(value, Holder) and not isinstance(value, Counter):
         raise InputError(
             f"{argument} is a whole {type(value).__name__}. Pass it to fleet.compute, or pass one of its "
             f"counters here: {listed(_counter_names(value))}."
@@ -63,7 +65,7 @@ def _look_up(name: str, scope: Any, argument: str, paddle_first: bool = False) -
         if hasattr(each, "find_var"):
             if (variable := each.find_var(name)) is not None:
                 return np.array(variable.get_tensor())
-        elif not isinstance(each, (Mapping, Part)):
+        elif not isinstance(each, (Mapping, Holder)):
             raise InputError(
                 f"scope is a {type(each).__name__}. It must be a Scope, a mapping or a Paddle scope."
             )
@@ -77,7 +79,7 @@ def _look_up(name: str, scope: Any, argument: str, paddle_first: bool = False) -
 
 
 def _find(holder: Any, name: str) -> Any:
-    entries = holder._parts if isinstance(holder, Part) else holder
+    entries = parts_of(holder) if isinstance(holder, Holder) else holder
     if not isinstance(entries, Mapping):
         return None
     if name in entries:
@@ -89,6 +91,10 @@ def _find(holder: Any, name: str) -> Any:
 
 
 def _counter_names(holder: Any) -> list[str]:
-    if isinstance(holder, Part):
-        return [path for path, part in walk(holder) if isinstance(part, Counter)]
+    if isinstance(holder, Holder):
+        return [
+            join(name, path)
+            for name, part in sorted(parts_of(holder).items())
+            for path in ([""] if isinstance(part, Counter) else _counter_names(part))
+        ]
     return list(map(str, holder)) if isinstance(holder, Mapping) else []

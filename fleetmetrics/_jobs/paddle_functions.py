@@ -10,7 +10,7 @@ from .. import _kernels
 from .._errors import InputError, warn
 from .._inputs.arrays import to_numbers, to_wide
 from .._launch.frameworks import is_mpi, is_torch
-from .._sync import values
+from .._reduce import values
 from .._transport import world
 from .._transport.agreement import plain_call
 from .._transport.link import Link

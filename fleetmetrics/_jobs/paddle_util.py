@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._errors import InputError
-from .._sync import values
+from .._reduce import values
 from .._transport import world
 from .._transport.agreement import plain_call
 from .._types import Array

@@ -1,27 +1,23 @@
-/* The update of AUC and CTR. A batch is read whole before the state changes, so a bad row changes nothing. */
+/* The fused update of AUC and CTR, and the same work row by row, for slices. */
 #include "native.h"
 
 #define DEFAULT_BUCKETS 16384
 
-/* The order of the state's arrays. AUC's end before TOTAL. */
-enum { NEG, POS, COUNT, WEIGHTED, TOTAL, ABSERR, SQRERR, PROB, LOGLOSS, CTR_FIELDS };
-
 typedef struct {
     Column scores, labels, weights;
     int has_weights, wants_errors;
-    Py_ssize_t rows, buckets;
+    Py_ssize_t rows;
     Grid grid;
-    WeightTally tally;
+    WeightTally weight;
     ErrorSums errors;
-    /* A batch waits in one of these: a slot for each row if it is small, else a total for each slot. */
-    uint32_t *slots, *counts;
-    double *sums;
+    /* If set, the errors go here row by row: abserr, sqrerr, prob and logloss, each `rows` long. */
+    double *terms;
 } Batch;
 
 typedef struct {
     double weights[BLOCK], scores[BLOCK], p[BLOCK], one_minus_p[BLOCK];
     float narrow[BLOCK];
-    uint32_t labels[BLOCK], slots[BLOCK];
+    uint32_t labels[BLOCK], cells[BLOCK];
 } ALIGNED Block;
 
 static int in_place(Column column, Type type, size_t size) {
@@ -34,12 +30,8 @@ static const double *doubles(Column column, int n, double *room) {
     return room;
 }
 
-static const double *weights_of(const Batch *batch, Py_ssize_t start, int n, double *room) {
-    return batch->has_weights ? doubles(from_row(batch->weights, start), n, room) : NULL;
-}
-
-/* Finds the slots and adds the errors of one block, or gives 0 and adds nothing. */
-static int read_scores(Batch *batch, Block *block, Column scores, const double *weights, int n, uint32_t *slots) {
+/* Finds the cells and adds the errors of one block, or gives 0 and adds nothing. */
+static int read_scores(Batch *batch, Block *block, Column scores, const double *weights, int n, uint32_t *cells) {
     Grid grid = batch->grid;
     const double *p = NULL, *one_minus_p = NULL;
     if (scores.type == F32 && !in_place(scores, F32, 4)) {
@@ -53,12 +45,19 @@ static int read_scores(Batch *batch, Block *block, Column scores, const double *
         one_minus_p = block->one_minus_p;
         if (grid.thresholds) scores = (Column){(char *)p, 8, F64};
     }
-    if (scores.type == F32 ? !loops->slots_f32((const float *)scores.data, block->labels, n, grid, slots)
-                           : !loops->slots_f64((const double *)scores.data, block->labels, n, grid, slots))
+    if (scores.type == F32 ? !loops->cells_f32((const float *)scores.data, block->labels, n, grid, cells)
+                           : !loops->cells_f64((const double *)scores.data, block->labels, n, grid, cells))
         return 0;
-    if (batch->wants_errors)
-        loops->error_sums(p ? p : doubles(scores, n, block->scores), one_minus_p, block->labels, weights, n,
-                          &batch->errors);
+    if (!batch->wants_errors) return 1;
+    if (!p) p = doubles(scores, n, block->scores);
+    double *terms = batch->terms;
+    if (terms) {
+        loops->error_terms(p, one_minus_p, block->labels, n, terms, terms + batch->rows, terms + 3 * batch->rows);
+        memcpy(terms + 2 * batch->rows, p, 8 * (size_t)n);
+        batch->terms += n;
+    } else {
+        loops->error_sums(p, one_minus_p, block->labels, weights, n, &batch->errors);
+    }
     return 1;
 }
 
@@ -73,11 +72,6 @@ static Column without_padding(Block *block, Column scores, const double *weights
         block->scores[i] = block->narrow[i] = (float)i / BLOCK;
     }
     return narrow ? (Column){(char *)block->narrow, 4, F32} : (Column){(char *)block->scores, 8, F64};
-}
-
-/* Additions to one address wait for each other, so a block in one bucket is summed in registers. */
-static int in_one_bucket(const uint32_t *slots, const double *weights, int n, double by_label[2]) {
-    return (slots[0] ^ slots[n - 1]) < 2 && loops->one_bucket(slots, weights, n, by_label);
 }
 
 static inline void prefetch(Column column, Py_ssize_t row) {
@@ -96,72 +90,43 @@ static inline void prefetch(Column column, Py_ssize_t row) {
         for (; i < n; i++) addition;                                  \
     }
 
-static void set_aside(Batch *batch, Py_ssize_t start, const uint32_t *slots, const double *weights, int n) {
-    uint32_t *counts = batch->counts;
-    double *sums = batch->sums, by_label[2];
+static void set_aside(const Batch *batch, Tally *tally, Py_ssize_t start, const uint32_t *cells, const double *weights, int n) {
+    uint32_t *counts = tally->cell_counts;
+    double *sums = tally->cell_weights, by_label[2];
     Column scores = batch->scores, labels = batch->labels;
     Py_ssize_t ahead = start + 4 * BLOCK;
-    if (in_one_bucket(slots, weights, n, by_label)) {
+    if (in_one_bucket(cells, weights, n, by_label)) {
         for (uint32_t label = 0; label < 2; label++) {
-            if (counts) counts[(slots[0] & ~1u) + label] += (uint32_t)by_label[label];
-            else sums[(slots[0] & ~1u) + label] += by_label[label];
+            if (counts) counts[(cells[0] & ~1u) + label] += (uint32_t)by_label[label];
+            else sums[(cells[0] & ~1u) + label] += by_label[label];
         }
-    } else if (counts) WHILE_FETCHING(counts[slots[i]]++)
-    else WHILE_FETCHING(sums[slots[i]] += weights ? weights[i] : 1)
+    } else if (counts) WHILE_FETCHING(counts[cells[i]]++)
+    else WHILE_FETCHING(sums[cells[i]] += weights ? weights[i] : 1)
 }
 
-static int read_batch(Batch *batch) {
+static int read_batch(Batch *batch, Tally *tally) {
     Block block;
     for (Py_ssize_t start = 0; start < batch->rows; start += BLOCK) {
         int n = block_length(batch->rows, start);
-        uint32_t *slots = batch->slots ? batch->slots + start : block.slots;
+        uint32_t *cells = tally->cells ? tally->cells + start : block.cells;
         Column scores = from_row(batch->scores, start);
-        const double *weights = weights_of(batch, start, n, block.weights);
-        if (weights && !loops->tally_weights(weights, n, &batch->tally)) return 0;
+        const double *weights = NULL;
+        if (tally->weights) {
+            loops->load_doubles(from_row(batch->weights, start), n, tally->weights + start);
+            weights = tally->weights + start;
+        } else if (batch->has_weights) {
+            weights = doubles(from_row(batch->weights, start), n, block.weights);
+        }
+        if (weights && !loops->tally_weights(weights, n, &batch->weight)) return 0;
         loops->load_labels(from_row(batch->labels, start), n, block.labels);
-        if (!read_scores(batch, &block, scores, weights, n, slots)) {
+        if (!read_scores(batch, &block, scores, weights, n, cells)) {
             if (!weights) return 0;
-            if (!read_scores(batch, &block, without_padding(&block, scores, weights, n), weights, n, slots)) return 0;
+            if (!read_scores(batch, &block, without_padding(&block, scores, weights, n), weights, n, cells)) return 0;
         }
-        if (!batch->slots) set_aside(batch, start, slots, weights, n);
+        if (!tally->cells) set_aside(batch, tally, start, cells, weights, n);
     }
-    if (!batch->has_weights) batch->tally = (WeightTally){(double)batch->rows, batch->rows, 0};
-    return 1;
-}
-
-static void commit_slots(const Batch *batch, double *const tables[2]) {
-    double room[BLOCK] ALIGNED, by_label[2];
-    for (Py_ssize_t start = 0; start < batch->rows; start += BLOCK) {
-        int n = block_length(batch->rows, start);
-        const uint32_t *slots = batch->slots + start;
-        const double *weights = weights_of(batch, start, n, room);
-        if (in_one_bucket(slots, weights, n, by_label)) {
-            tables[NEG][slots[0] >> 1] += by_label[0];
-            tables[POS][slots[0] >> 1] += by_label[1];
-        } else {
-#pragma GCC unroll 8
-            for (int i = 0; i < n; i++) tables[slots[i] & 1][slots[i] >> 1] += weights ? weights[i] : 1;
-        }
-    }
-}
-
-static void commit(const Batch *batch, void *const state[]) {
-    double *const tables[2] = {state[NEG], state[POS]};
-    if (batch->slots) commit_slots(batch, tables);
-    for (Py_ssize_t bucket = 0; !batch->slots && bucket < batch->buckets; bucket++) {
-        for (int label = 0; label < 2; label++) {
-            Py_ssize_t slot = 2 * bucket + label;
-            tables[label][bucket] += batch->counts ? batch->counts[slot] : batch->sums[slot];
-        }
-    }
-    *(int64_t *)state[COUNT] += batch->tally.count;
-    *(int64_t *)state[WEIGHTED] += batch->tally.weighted;
-    if (!batch->wants_errors) return;
-    *(double *)state[TOTAL] += batch->tally.total;
-    *(double *)state[ABSERR] += batch->errors.abserr;
-    *(double *)state[SQRERR] += batch->errors.sqrerr;
-    *(double *)state[PROB] += batch->errors.prob;
-    *(double *)state[LOGLOSS] += batch->errors.logloss;
+    if (!batch->has_weights) batch->weight = (WeightTally){(double)batch->rows, batch->rows, 0};
+    return batch->weight.total < HUGE_SUM;
 }
 
 static int hold_batch(Held *held, PyObject *pred, PyObject *label, PyObject *weight, Batch *batch) {
@@ -176,56 +141,78 @@ static int hold_batch(Held *held, PyObject *pred, PyObject *label, PyObject *wei
            (!batch->has_weights || hold_column(held, weight, batch->rows, 1, &batch->weights));
 }
 
-static int hold_state(Held *held, PyObject *arrays, Batch *batch, void *state[]) {
-    Py_ssize_t fields = PyTuple_Check(arrays) ? PyTuple_GET_SIZE(arrays) : 0;
-    int fits = fields == TOTAL || fields == CTR_FIELDS;
-    batch->wants_errors = fields == CTR_FIELDS;
-    for (int field = 0; fits && field < fields; field++) {
-        Py_buffer *view = hold(held, PyTuple_GET_ITEM(arrays, field), PyBUF_WRITABLE);
-        if (!view) return 0;
-        fits = view->len == 8 * (field <= POS ? batch->buckets : 1);
-        state[field] = view->buf;
+static int read_grid(PyObject *thresholds, PyObject *from_logits, Grid *grid) {
+    long count = PyLong_AsLong(thresholds);
+    if (count < 0 || count > 1 << 24) return PyErr_Format(PyExc_ValueError, "thresholds out of range") != NULL;
+    *grid = (Grid){(uint32_t)count, from_logits == Py_True};
+    return 1;
+}
+
+static int make_room(const Batch *batch, Tally *tally) {
+    tally->buckets = batch->grid.thresholds ? batch->grid.thresholds + 1 : DEFAULT_BUCKETS;
+    size_t rows = (size_t)(tally->rows = batch->rows), cells = 2 * (size_t)tally->buckets;
+    if (rows < cells) {
+        tally->cells = malloc(4 * rows + 1);
+        if (batch->has_weights) tally->weights = malloc(8 * rows + 1);
+        tally->nbytes += (batch->has_weights ? 12 : 4) * rows;
+        return tally->cells && (tally->weights || !batch->has_weights);
     }
-    if (!fits) PyErr_SetString(PyExc_TypeError, "the state does not fit the grid");
-    return fits;
+    if (!batch->has_weights && rows < INT32_MAX) tally->cell_counts = calloc(cells, 4);
+    else tally->cell_weights = calloc(cells, 8);
+    tally->nbytes += (tally->cell_counts ? 4 : 8) * cells;
+    return tally->cell_counts || tally->cell_weights;
 }
 
-static int call(PyObject *function) {
-    PyObject *result = PyObject_CallNoArgs(function);
-    Py_XDECREF(result);
-    return result != NULL;
+static void push_sums(const Batch *batch, Tally *tally) {
+    push(tally, ADD_WHOLE, (double)batch->weight.weighted);
+    if (batch->wants_errors) {
+        push(tally, ADD, batch->weight.total);
+        push(tally, ADD, batch->errors.abserr);
+        push(tally, ADD, batch->errors.sqrerr);
+        push(tally, ADD, batch->errors.prob);
+        push(tally, ADD, batch->errors.logloss);
+    }
+    push(tally, ADD_WHOLE, (double)batch->weight.count);
 }
 
-/* count_buckets(pred, label, weight, thresholds, from_logits, state, acquire, release) -> bool */
-PyObject *count_buckets(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
-    if (!takes(nargs, 8)) return NULL;
-    long thresholds = PyLong_AsLong(args[3]);
-    if (thresholds < 0 || thresholds > 1 << 24) return PyErr_Format(PyExc_ValueError, "thresholds out of range");
-    Batch batch = {.grid = {(uint32_t)thresholds, args[4] == Py_True}};
-    batch.buckets = thresholds ? thresholds + 1 : DEFAULT_BUCKETS;
+/* tally_buckets(thresholds, from_logits, wants_errors, pred, label, weight) -> Tally | None */
+PyObject *tally_buckets(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    Batch batch = {0};
+    if (!takes(nargs, 6) || !read_grid(args[0], args[1], &batch.grid)) return NULL;
+    batch.wants_errors = args[2] == Py_True;
     Held held;
     held.count = 0;
-    uint32_t few_slots[8 * BLOCK] ALIGNED;
-    void *state[CTR_FIELDS], *allocated = NULL;
-    int counted = hold_state(&held, args[5], &batch, state) && hold_batch(&held, args[0], args[1], args[2], &batch);
-    if (counted) {
-        size_t slots = 2 * (size_t)batch.buckets;
-        if (batch.rows <= 8 * BLOCK) batch.slots = few_slots;
-        else if ((size_t)batch.rows < slots) allocated = batch.slots = malloc(4 * (size_t)batch.rows);
-        else if (!batch.has_weights && batch.rows < INT32_MAX) allocated = batch.counts = calloc(slots, 4);
-        else allocated = batch.sums = calloc(slots, 8);
-        if (!batch.slots && !allocated) counted = PyErr_NoMemory() != NULL;
-    }
-    if (counted) {
+    Tally *tally = hold_batch(&held, args[3], args[4], args[5], &batch) ? new_tally() : NULL;
+    int taken = tally && (make_room(&batch, tally) || PyErr_NoMemory());
+    if (taken) {
         PyThreadState *thread = batch.rows >= RELEASE_GIL_FROM ? PyEval_SaveThread() : NULL;
-        counted = read_batch(&batch);
+        taken = read_batch(&batch, tally);
         if (thread) PyEval_RestoreThread(thread);
     }
-    if (counted && call(args[6])) {
-        commit(&batch, state);
-        call(args[7]);
+    if (taken) push_sums(&batch, tally);
+    else Py_XDECREF(tally);
+    return finish(&held, taken ? (PyObject *)tally : Py_NewRef(Py_None));
+}
+
+/* score_terms(thresholds, from_logits, pred, positive, buckets, errors) -> None */
+PyObject *score_terms(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    Batch batch = {0};
+    if (!takes(nargs, 6) || !read_grid(args[0], args[1], &batch.grid)) return NULL;
+    Held held;
+    held.count = 0;
+    int good = hold_batch(&held, args[2], args[3], Py_None, &batch);
+    Py_ssize_t terms = 4 * batch.rows;
+    int64_t *buckets = hold_flat(&held, args[4], I64, PyBUF_WRITABLE, &batch.rows);
+    batch.terms = hold_flat(&held, args[5], F64, PyBUF_WRITABLE, &terms);
+    batch.wants_errors = batch.terms != NULL;
+    good = good && buckets && !PyErr_Occurred();
+    Block block;
+    for (Py_ssize_t start = 0; good && start < batch.rows; start += BLOCK) {
+        int n = block_length(batch.rows, start);
+        loops->load_labels(from_row(batch.labels, start), n, block.labels);
+        good = read_scores(&batch, &block, from_row(batch.scores, start), NULL, n, block.cells);
+        for (int i = 0; good && i < n; i++) buckets[start + i] = block.cells[i] >> 1;
     }
-    free(allocated);
-    release(&held);
-    return PyErr_Occurred() ? NULL : PyBool_FromLong(counted);
+    if (!good && !PyErr_Occurred()) PyErr_SetString(PyExc_TypeError, "expected checked scores and labels");
+    return finish(&held, Py_NewRef(Py_None));
 }

@@ -27,16 +27,24 @@ Type type_of(const Py_buffer *view) {
     }
 }
 
-/* A contiguous float64 array of the package's own, of *length elements unless that is negative. */
-double *hold_doubles(Held *held, PyObject *array, int flags, Py_ssize_t *length) {
+void *hold_flat(Held *held, PyObject *array, Type type, int flags, Py_ssize_t *length) {
+    if (array == Py_None || PyErr_Occurred()) return NULL;
     Py_buffer *view = hold(held, array, flags | PyBUF_C_CONTIGUOUS | PyBUF_FORMAT);
     if (!view) return NULL;
-    if (type_of(view) != F64 || (uintptr_t)view->buf % 8 || (*length >= 0 && view->len != 8 * *length)) {
-        PyErr_SetString(PyExc_TypeError, "expected aligned float64 arrays of one length");
+    Py_ssize_t size = view->itemsize;
+    if (type_of(view) != type || (view->len && (uintptr_t)view->buf % size) ||
+        (*length >= 0 && view->len != size * *length)) {
+        PyErr_SetString(PyExc_TypeError, "an array has the wrong type, alignment or length");
         return NULL;
     }
-    *length = view->len / 8;
+    *length = view->len / size;
     return view->buf;
+}
+
+PyObject *finish(Held *held, PyObject *result) {
+    release(held);
+    if (PyErr_Occurred()) Py_CLEAR(result);
+    return result;
 }
 
 /* Only numpy.ndarray itself: a subclass, such as a masked array, means more than its buffer. */

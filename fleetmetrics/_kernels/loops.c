@@ -9,6 +9,9 @@ INLINE int32_t bits32(float x) { int32_t b; memcpy(&b, &x, 4); return b; }
 INLINE int64_t bits64(double x) { int64_t b; memcpy(&b, &x, 8); return b; }
 INLINE double from_bits(uint64_t b) { double x; memcpy(&x, &b, 8); return x; }
 
+/* Compilers turn a clip at constants into compares and blends, which cost more than min and max. */
+static const volatile double margin = 1e-12;
+
 /* The default grids, as docs/stat-files.md defines them. `steps` counts 256ths of an octave down from 1/4. */
 INLINE int32_t probability_bucket(int32_t steps, int inner, int upper) {
     /* With masks, since compilers vectorise `inner ? a : b` by working out all that follows it twice. */

@@ -55,24 +55,24 @@ TARGET static int NAME(tally_weights)(const double *weights, int n, WeightTally 
     return !negative && isfinite(total);
 }
 
-/* Gives 0 if a score or a label is bad, and the slots then mean nothing. */
-#define SLOTS(name, T, ABS, BITS, MANTISSA)                                                               \
+/* Gives 0 if a score or a label is bad, and the cells then mean nothing. */
+#define CELLS(name, T, ABS, BITS, MANTISSA)                                                               \
     TARGET static int NAME(name)(const T *scores, const uint32_t *labels, int n, Grid grid,               \
-                                 uint32_t *restrict slots) {                                              \
+                                 uint32_t *restrict cells) {                                              \
         uint32_t bad = 0;                                                                                 \
         if (grid.thresholds) {                                                                            \
             T thresholds = (T)grid.thresholds;                                                            \
             for (int i = 0; i < n; i++) {                                                                 \
                 T p = scores[i], low = p > 0 ? p : 0, clamped = low < 1 ? low : 1;                        \
                 bad |= labels[i] | (clamped != p ? 2 : 0);                                                \
-                slots[i] = 2 * (uint32_t)(int32_t)(clamped * thresholds) + labels[i];                     \
+                cells[i] = 2 * (uint32_t)(int32_t)(clamped * thresholds) + labels[i];                     \
             }                                                                                             \
         } else if (grid.from_logits) {                                                                    \
             for (int i = 0; i < n; i++) {                                                                 \
                 T x = scores[i], size = ABS(x), capped = size < 20 ? size : 20;                           \
                 int32_t steps = (int32_t)((BITS(size) - BITS((T)0x1p-20)) >> (MANTISSA - 6));             \
                 bad |= labels[i] | (x != x ? 2 : 0);                                                      \
-                slots[i] = 2 * (uint32_t)logit_bucket(steps, (int32_t)(capped * 256), x < 0) + labels[i]; \
+                cells[i] = 2 * (uint32_t)logit_bucket(steps, (int32_t)(capped * 256), x < 0) + labels[i]; \
             }                                                                                             \
         } else {                                                                                          \
             for (int i = 0; i < n; i++) {                                                                 \
@@ -80,28 +80,28 @@ TARGET static int NAME(tally_weights)(const double *weights, int n, WeightTally 
                 T nearest = ABS(to_end < to_half ? to_end : to_half);                                     \
                 int32_t steps = (int32_t)((BITS((T)0.25) - BITS(nearest)) >> (MANTISSA - 8));             \
                 bad |= labels[i] | (to_end >= 0 ? 0 : 2);                                                 \
-                slots[i] = 2 * (uint32_t)probability_bucket(steps, to_end > (T)0.25, p > (T)0.5)          \
+                cells[i] = 2 * (uint32_t)probability_bucket(steps, to_end > (T)0.25, p > (T)0.5)          \
                            + labels[i];                                                                   \
             }                                                                                             \
         }                                                                                                 \
         return bad < 2;                                                                                   \
     }
-SLOTS(slots_f32, float, fabsf, bits32, 23)
-SLOTS(slots_f64, double, fabs, bits64, 52)
+CELLS(cells_f32, float, fabsf, bits32, 23)
+CELLS(cells_f64, double, fabs, bits64, 52)
 
-/* If every slot is in one bucket, gives 1 and the weight of each label. */
-TARGET static int NAME(one_bucket)(const uint32_t *slots, const double *weights, int n, double by_label[2]) {
+/* If every cell is in one bucket, gives 1 and the weight of each label. */
+TARGET static int NAME(one_bucket)(const uint32_t *cells, const double *weights, int n, double by_label[2]) {
     uint32_t differ = 0, positives = 0;
     for (int i = 0; i < n; i++) {
-        differ |= slots[i] ^ slots[0];
-        positives += slots[i] & 1;
+        differ |= cells[i] ^ cells[0];
+        positives += cells[i] & 1;
     }
     double neg = n - positives, pos = positives;
     if (weights && differ < 2) {
         neg = pos = 0;
 #pragma omp simd reduction(+ : neg, pos)
         for (int i = 0; i < n; i++) {
-            double positive = weights[i] * (int32_t)(slots[i] & 1);
+            double positive = weights[i] * (int32_t)(cells[i] & 1);
             pos += positive;
             neg += weights[i] - positive;
         }
@@ -125,9 +125,27 @@ TARGET INLINE double NAME(exp_of_negative)(double x) {
     return MULADD(odd, r, MULADD(even, r2, 1.)) * from_bits(((uint64_t)bits64(shifted) + 1023) << 52);
 }
 
+/* Splits each x into octaves and a rest near 1, which it leaves in x as the argument of log_series. */
+TARGET INLINE void NAME(reduce_logs)(double *restrict x, double *restrict octaves, int n) {
+    const uint64_t root_half = 0x3fe6a09e667f3bcd, one = 0x3ff0000000000000, fraction = (1ull << 52) - 1;
+    for (int i = 0; i < n; i++) {
+        uint64_t moved = (uint64_t)bits64(x[i]) + (one - root_half);
+        double mantissa = from_bits((moved & fraction) + root_half);
+        octaves[i] = from_bits(0x4330000000000000 | moved >> 52) - (0x1p52 + 1023);
+        x[i] = (mantissa - 1) / (mantissa + 1);
+    }
+}
+
+TARGET INLINE double NAME(log_series)(double s, double octaves) {
+    double s2 = s * s, s4 = s2 * s2, even = 2 / 17., odd = 2 / 15.;
+    even = MULADD(even, s4, 2 / 13.), odd = MULADD(odd, s4, 2 / 11.);
+    even = MULADD(even, s4, 2 / 9.), odd = MULADD(odd, s4, 2 / 7.);
+    even = MULADD(even, s4, 2 / 5.), odd = MULADD(odd, s4, 2 / 3.);
+    return MULADD(octaves, 0.6931471805599453, s * MULADD(odd, s2, MULADD(even, s4, 2.)));
+}
+
 /* The weighted sum of the logs of `x`, which it overwrites. Short loops overlap better than one long one. */
 TARGET INLINE double NAME(sum_of_logs)(double *restrict x, int weighted, const double *weights, int n) {
-    const uint64_t root_half = 0x3fe6a09e667f3bcd, one = 0x3ff0000000000000, fraction = (1ull << 52) - 1;
     double octaves[BLOCK] ALIGNED, total = 0;
     /* Without weights, one log serves a product of up to 8 rows, which is at least 1e-96. */
     for (int fold = 0; !weighted && fold < 3; fold++) {
@@ -136,21 +154,9 @@ TARGET INLINE double NAME(sum_of_logs)(double *restrict x, int weighted, const d
 #pragma omp simd
         for (int i = 0; i < pairs; i++) x[i] *= x[n + i];
     }
-    for (int i = 0; i < n; i++) {
-        uint64_t moved = (uint64_t)bits64(x[i]) + (one - root_half);
-        double mantissa = from_bits((moved & fraction) + root_half);
-        octaves[i] = from_bits(0x4330000000000000 | moved >> 52) - (0x1p52 + 1023);
-        x[i] = (mantissa - 1) / (mantissa + 1);
-    }
+    NAME(reduce_logs)(x, octaves, n);
 #pragma omp simd reduction(+ : total)
-    for (int i = 0; i < n; i++) {
-        double s = x[i], s2 = s * s, s4 = s2 * s2, even = 2 / 17., odd = 2 / 15.;
-        even = MULADD(even, s4, 2 / 13.), odd = MULADD(odd, s4, 2 / 11.);
-        even = MULADD(even, s4, 2 / 9.), odd = MULADD(odd, s4, 2 / 7.);
-        even = MULADD(even, s4, 2 / 5.), odd = MULADD(odd, s4, 2 / 3.);
-        double log = MULADD(octaves[i], 0.6931471805599453, s * MULADD(odd, s2, MULADD(even, s4, 2.)));
-        total = MULADD(weighted ? weights[i] : 1, log, total);
-    }
+    for (int i = 0; i < n; i++) total = MULADD(weighted ? weights[i] : 1, NAME(log_series)(x[i], octaves[i]), total);
     return total;
 }
 
@@ -181,8 +187,6 @@ TARGET static int NAME(sigmoid)(const double *logits, int n, double *restrict p,
 
 TARGET static void NAME(error_sums)(const double *p, const double *one_minus_p, const uint32_t *labels,
                                     const double *weights, int n, ErrorSums *sums) {
-    /* Compilers turn a clip at constants into compares and blends, which cost more than min and max. */
-    static const volatile double margin = 1e-12;
     double likelihoods[BLOCK] ALIGNED, low = margin, high = 1 - low, abserr = 0, sqrerr = 0, prob = 0;
     if (one_minus_p && weights) { ERROR_SUMS(weights[i], CLIP(one_minus_p[i])) }
     else if (one_minus_p) { ERROR_SUMS(1, CLIP(one_minus_p[i])) }
@@ -193,6 +197,23 @@ TARGET static void NAME(error_sums)(const double *p, const double *one_minus_p, 
     sums->prob += prob;
     if (weights) sums->logloss -= NAME(sum_of_logs)(likelihoods, 1, weights, n);
     else sums->logloss -= NAME(sum_of_logs)(likelihoods, 0, NULL, n);
+}
+
+#define ERROR_TERMS(clipped_rest)                                   \
+    for (int i = 0; i < n; i++) {                                   \
+        double error = fabs(p[i] - (int32_t)labels[i]);             \
+        double clipped = CLIP(p[i]), rest = clipped_rest;           \
+        abserr[i] = error, sqrerr[i] = error * error;               \
+        logloss[i] = labels[i] ? clipped : rest;                    \
+    }
+
+TARGET static void NAME(error_terms)(const double *p, const double *one_minus_p, const uint32_t *labels, int n,
+                                     double *restrict abserr, double *restrict sqrerr, double *restrict logloss) {
+    double octaves[BLOCK] ALIGNED, low = margin, high = 1 - low;
+    if (one_minus_p) { ERROR_TERMS(CLIP(one_minus_p[i])) }
+    else { ERROR_TERMS(1 - clipped) }
+    NAME(reduce_logs)(logloss, octaves, n);
+    for (int i = 0; i < n; i++) logloss[i] = -NAME(log_series)(logloss[i], octaves[i]);
 }
 
 /* How many classes rank ahead of the label's, ties going to the lower class. Gives -1 on a NaN. */
@@ -218,8 +239,9 @@ AHEAD(ahead_f32, float, int32_t)
 AHEAD(ahead_f64, double, int64_t)
 
 static const Loops NAME(table) = {
-    LABEL, NAME(load_labels), NAME(load_doubles), NAME(load_floats), NAME(tally_weights), NAME(slots_f32),
-    NAME(slots_f64), NAME(one_bucket), NAME(sigmoid), NAME(error_sums), NAME(ahead_f32), NAME(ahead_f64),
+    LABEL, NAME(load_labels), NAME(load_doubles), NAME(load_floats), NAME(tally_weights), NAME(cells_f32),
+    NAME(cells_f64), NAME(one_bucket), NAME(sigmoid), NAME(error_sums), NAME(error_terms),
+    NAME(ahead_f32), NAME(ahead_f64),
 };
 
 #undef NAME

@@ -30,11 +30,19 @@ static PyObject *use(PyObject *module, PyObject *name) {
 #define FASTCALL(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
 
 static PyMethodDef methods[] = {
-    FASTCALL(count_buckets),
-    FASTCALL(count_top_k),
+    FASTCALL(tally_buckets),
+    FASTCALL(score_terms),
+    FASTCALL(tally_top_k),
+    FASTCALL(scatter_add),
+    FASTCALL(pack_cells),
+    FASTCALL(merge_cells),
+    FASTCALL(number_values),
+    FASTCALL(number_objects),
+    FASTCALL(recall_keys),
+    FASTCALL(remember_keys),
     FASTCALL(copy_counts),
     FASTCALL(sweep_pairs),
-    FASTCALL(sweep_spread),
+    FASTCALL(sweep_slots),
     FASTCALL(bucket_error),
     FASTCALL(sort_in_place),
     FASTCALL(locate),
@@ -50,5 +58,6 @@ PyMODINIT_FUNC PyInit_native(void) {
     const Loops *supported[3];
     supported_loops(supported);
     loops = supported[0];
+    if (PyType_Ready(&TallyType) < 0) return NULL;
     return PyModule_Create(&definition);
 }

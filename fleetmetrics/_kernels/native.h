@@ -47,19 +47,21 @@ typedef struct {
     double abserr, sqrerr, prob, logloss;
 } ErrorSums;
 
-/* The loops that are compiled once for each instruction set. A slot is 2 * bucket + label. */
+/* The loops that are compiled once for each instruction set. A cell is 2 * bucket + label. */
 typedef struct {
     const char *name;
     void (*load_labels)(Column, int n, uint32_t *labels);
     void (*load_doubles)(Column, int n, double *values);
     void (*load_floats)(Column, int n, float *values);
     int (*tally_weights)(const double *weights, int n, WeightTally *);
-    int (*slots_f32)(const float *, const uint32_t *labels, int n, Grid, uint32_t *slots);
-    int (*slots_f64)(const double *, const uint32_t *labels, int n, Grid, uint32_t *slots);
-    int (*one_bucket)(const uint32_t *slots, const double *weights, int n, double by_label[2]);
+    int (*cells_f32)(const float *, const uint32_t *labels, int n, Grid, uint32_t *cells);
+    int (*cells_f64)(const double *, const uint32_t *labels, int n, Grid, uint32_t *cells);
+    int (*one_bucket)(const uint32_t *cells, const double *weights, int n, double by_label[2]);
     int (*sigmoid)(const double *logits, int n, double *p, double *one_minus_p);
     void (*error_sums)(const double *p, const double *one_minus_p, const uint32_t *labels,
                        const double *weights, int n, ErrorSums *);
+    void (*error_terms)(const double *p, const double *one_minus_p, const uint32_t *labels, int n,
+                        double *abserr, double *sqrerr, double *logloss);
     Py_ssize_t (*ahead_f32)(Column scores, Py_ssize_t classes, Py_ssize_t label);
     Py_ssize_t (*ahead_f64)(Column scores, Py_ssize_t classes, Py_ssize_t label);
 } Loops;
@@ -74,7 +76,6 @@ typedef struct {
 } Held;
 
 Py_buffer *hold(Held *, PyObject *array, int flags);
-double *hold_doubles(Held *, PyObject *array, int flags, Py_ssize_t *length);
 void release(Held *);
 Type type_of(const Py_buffer *);
 int view_tensor(PyObject *, Table *);
@@ -91,11 +92,54 @@ static inline int block_length(Py_ssize_t rows, Py_ssize_t start) {
     return rows - start < BLOCK ? (int)(rows - start) : BLOCK;
 }
 
-PyObject *count_buckets(PyObject *, PyObject *const *, Py_ssize_t);
-PyObject *count_top_k(PyObject *, PyObject *const *, Py_ssize_t);
+/* A contiguous array of the package's own, of *length elements unless that is negative. None gives NULL. */
+void *hold_flat(Held *, PyObject *array, Type, int flags, Py_ssize_t *length);
+/* Releases the buffers, and gives `result` unless an exception is set. */
+PyObject *finish(Held *, PyObject *result);
+
+/* A kernel declines a batch whose sums reach this. Adding less can never overflow a finite total. */
+#define HUGE_SUM 1e280
+
+typedef enum { ADD, ADD_WHOLE, LEAST, GREATEST } Rule;
+
+/* One batch, summed and ready to be added to the arrays of a metric's fields, in the order of the fields. */
+typedef struct {
+    PyObject_HEAD
+    int count;
+    struct { Rule rule; double value; } sums[12];
+    /* With buckets, the first two fields are the histograms of the positives and of the negatives. A small
+       batch waits as a cell (2 * bucket + label) and a weight for each row, and a large one as totals. */
+    Py_ssize_t buckets, rows, nbytes;
+    uint32_t *cells, *cell_counts;
+    double *weights, *cell_weights;
+} Tally;
+
+extern PyTypeObject TallyType;
+Tally *new_tally(void);
+
+static inline void push(Tally *tally, Rule rule, double value) {
+    tally->sums[tally->count].rule = rule;
+    tally->sums[tally->count++].value = value;
+}
+
+/* Additions to one address wait for each other, so a block in one bucket is summed in registers. */
+static inline int in_one_bucket(const uint32_t *cells, const double *weights, int n, double by_label[2]) {
+    return (cells[0] ^ cells[n - 1]) < 2 && loops->one_bucket(cells, weights, n, by_label);
+}
+
+PyObject *tally_buckets(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *score_terms(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *tally_top_k(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *scatter_add(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *pack_cells(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *merge_cells(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *number_values(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *number_objects(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *recall_keys(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *remember_keys(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *copy_counts(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *sweep_pairs(PyObject *, PyObject *const *, Py_ssize_t);
-PyObject *sweep_spread(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *sweep_slots(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *bucket_error(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *sort_in_place(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *locate(PyObject *, PyObject *const *, Py_ssize_t);

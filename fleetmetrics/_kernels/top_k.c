@@ -23,10 +23,10 @@ static int read_rows(const Table *scores, Column labels, const Column *weight_co
     return 1;
 }
 
-/* count_top_k(pred, label, weight, k) -> (count, total, correct) | None */
-PyObject *count_top_k(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+/* tally_top_k(k, pred, label, weight) -> Tally | None */
+PyObject *tally_top_k(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
     if (!takes(nargs, 4)) return NULL;
-    Py_ssize_t k = PyLong_AsSsize_t(args[3]);
+    Py_ssize_t k = PyLong_AsSsize_t(args[0]);
     if (PyErr_Occurred()) return NULL;
     Held held;
     held.count = 0;
@@ -34,16 +34,21 @@ PyObject *count_top_k(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
     WeightTally tally = {0};
     double correct = 0;
     Table table, *scores = &table;
-    int counted = hold_table(&held, args[0], scores) && scores->type <= F64 && scores->shape[1] > 1 &&
+    int counted = hold_table(&held, args[1], scores) && scores->type <= F64 && scores->shape[1] > 1 &&
                   scores->shape[1] >= k && scores->shape[1] < INT32_MAX &&
-                  hold_column(&held, args[1], scores->shape[0], 0, &labels) &&
-                  (args[2] == Py_None || hold_column(&held, args[2], scores->shape[0], 1, &weights));
+                  hold_column(&held, args[2], scores->shape[0], 0, &labels) &&
+                  (args[3] == Py_None || hold_column(&held, args[3], scores->shape[0], 1, &weights));
     if (counted) {
         PyThreadState *thread = scores->shape[0] * scores->shape[1] >= 8 * RELEASE_GIL_FROM ? PyEval_SaveThread() : NULL;
-        counted = read_rows(scores, labels, args[2] == Py_None ? NULL : &weights, k, &tally, &correct);
+        counted = read_rows(scores, labels, args[3] == Py_None ? NULL : &weights, k, &tally, &correct);
         if (thread) PyEval_RestoreThread(thread);
     }
     release(&held);
-    if (!counted) Py_RETURN_NONE;
-    return Py_BuildValue("Ldd", (long long)tally.count, tally.total, correct);
+    if (!counted || tally.total >= HUGE_SUM) Py_RETURN_NONE;
+    Tally *sums = new_tally();
+    if (!sums) return NULL;
+    push(sums, ADD, correct);
+    push(sums, ADD, tally.total);
+    push(sums, ADD_WHOLE, (double)tally.count);
+    return (PyObject *)sums;
 }

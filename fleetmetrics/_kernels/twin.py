@@ -1,11 +1,13 @@
 """The kernels in numpy: the reference for the C code, and its stand-in where there is no compiler.
 
-The counting functions take rows that are already checked. Their C twins also take unchecked rows, and
-decline a batch that has a bad one.
+The fused kernels, named `tally_...`, have no twin here. Theirs is the metric's own `terms`, which the engine
+turns to whenever a kernel declines a batch.
 """
 
 import math
-from collections.abc import Callable
+from collections import defaultdict
+from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -15,48 +17,76 @@ from .._types import Array
 CLIP = 1e-12
 
 
-def count_buckets(
-    pred: Array,
-    label: Array,
+def _decline(*arguments: object) -> None:
+    return None
+
+
+tally_buckets = tally_top_k = _decline
+
+
+def score_terms(
+    thresholds: int, from_logits: bool, pred: Array, positive: Array, buckets: Array, errors: Array | None
+) -> None:
+    """Set each row's bucket and, in the four rows of `errors`, its abserr, sqrerr, probability and log loss."""
+    buckets[:] = bucket_of(pred, thresholds, from_logits)
+    if errors is not None:
+        p = sigmoid(pred) if from_logits else pred.astype(np.float64)
+        clipped = np.clip(p, CLIP, 1 - CLIP)
+        rest = np.clip(sigmoid(-pred), CLIP, 1 - CLIP) if from_logits else 1 - clipped
+        error = np.abs(p - positive)
+        errors[:] = error, error * error, p, -np.log(np.where(positive, clipped, rest))
+
+
+def pack_cells(
+    slot: Array | None,
+    size: int,
+    cell: Array,
+    wanted: Array | None,
     weight: Array | None,
-    thresholds: int,
-    from_logits: bool,
-    state: tuple[Array, ...],
-    acquire: Callable[[], object],
-    release: Callable[[], object],
-) -> bool:
-    """Add to `state`: stat_neg, stat_pos, count, weighted, and for CTR the five sums after them."""
-    weights = np.ones(len(pred)) if weight is None else weight
-    positive = label == 1
-    buckets = bucket_of(pred, thresholds, from_logits)
-    sums = [len(pred), np.count_nonzero(weights != 1)]
-    errors = _error_sums(pred, positive, weights, from_logits) if len(state) > 4 else []
-    acquire()
-    try:
-        np.add.at(state[0], buckets[~positive], weights[~positive])
-        np.add.at(state[1], buckets[positive], weights[positive])
-        for field, amount in zip(state[2:], [*sums, *errors], strict=True):
-            field += amount
-    finally:
-        release()
-    return True
+    out_at: Array,
+    out_weight: Array | None,
+) -> int:
+    """List slot * size + cell for the wanted rows, with their weights. Gives their number."""
+    rows = slice(None) if wanted is None else wanted
+    at = (cell if slot is None else slot * size + cell)[rows]
+    out_at[: len(at)] = at
+    if weight is not None and out_weight is not None:
+        out_weight[: len(at)] = weight[rows]
+    return len(at)
 
 
-def _error_sums(pred: Array, positive: Array, weights: Array, from_logits: bool) -> list[float]:
-    p = sigmoid(pred) if from_logits else pred.astype(np.float64)
-    clipped = np.clip(p, CLIP, 1 - CLIP)
-    rest = np.clip(sigmoid(-pred), CLIP, 1 - CLIP) if from_logits else 1 - clipped
-    error = np.abs(p - positive)
-    loss = -np.log(np.where(positive, clipped, rest))
-    return [float(np.sum(weights * term)) for term in (1, error, error * error, p, loss)]
+def merge_cells(
+    at: Array, counts: Array, more_at: Array, more_counts: Array | None, out_at: Array, out_counts: Array
+) -> int:
+    """Join two sorted lists of cells, adding up equal ones. No counts means 1 each. Gives the length."""
+    cells, places = np.unique(np.concatenate([at, more_at]), return_inverse=True)
+    amounts = np.concatenate([counts, np.ones(len(more_at)) if more_counts is None else more_counts])
+    out_at[: len(cells)], out_counts[: len(cells)] = cells, np.bincount(places, amounts)
+    return len(cells)
 
 
-def count_top_k(pred: Array, label: Array, weight: Array | None, k: int) -> tuple[int, float, float]:
-    """Give the count, the total weight and the weight of the rows whose label is among the top k."""
-    weights = np.ones(len(pred)) if weight is None else weight
-    own = np.take_along_axis(pred, label[:, None], axis=1)
-    ahead = (pred > own) | ((pred == own) & (np.arange(pred.shape[1]) < label[:, None]))
-    return len(pred), float(weights.sum()), float(weights[ahead.sum(axis=1) < k].sum())
+def number_values(values: Array, codes: Array, first_rows: Array) -> int:
+    """Number the distinct elements in the order in which they first occur, and note those rows."""
+    _, first, places = np.unique(values, return_index=True, return_inverse=True)
+    codes[:], first_rows[: len(first)] = np.argsort(np.argsort(first))[places], np.sort(first)
+    return len(first)
+
+
+def number_objects(items: list[Any], codes: Array) -> list[Any]:
+    """The same for Python objects. Gives the distinct ones."""
+    numbers: dict[Any, int] = defaultdict(count().__next__)
+    codes[:] = np.fromiter(map(numbers.__getitem__, items), np.int64, len(items))
+    return list(numbers)
+
+
+def recall_keys(cache: Array, keys: Array, slots: Array) -> int:
+    """Set each key's slot, or -1 if the cache lacks it, and give how many it lacks. This cache keeps nothing."""
+    slots[:] = -1
+    return len(keys)
+
+
+def remember_keys(cache: Array, keys: Array, slots: Array) -> None:
+    return None
 
 
 def copy_counts(counts: Array, out: Array) -> bool:
@@ -70,27 +100,48 @@ def _sum_in_order(terms: Array) -> float:
 
 
 def sweep_pairs(pos: Array, neg: Array) -> tuple[float, float, float, float]:
-    """Give the weight of the positives, the negatives, the pairs that a positive wins, and tied pairs."""
+    """Give the weight of each class, the AUC, and half the share of the pairs that are tied."""
     with np.errstate(all="ignore"):
-        wins = _sum_in_order(pos[1:] * np.cumsum(neg)[:-1])
-        return _sum_in_order(pos), _sum_in_order(neg), wins, _sum_in_order(pos * neg)
+        positives, negatives = _sum_in_order(pos), _sum_in_order(neg)
+        if not (positives and negatives):
+            return positives, negatives, math.nan, math.nan
+        pairs = positives * negatives
+        if not 1e-200 < pairs < 1e200:  # Products of such weights leave float64's range.
+            pos, neg, pairs = pos / positives, neg / negatives, 1.0
+        wins, ties = _sum_in_order(pos[1:] * np.cumsum(neg)[:-1]), _sum_in_order(pos * neg)
+    return positives, negatives, min((wins + ties / 2) / pairs, 1.0), ties / 2 / pairs
 
 
-def sweep_spread(
-    pos: Array, neg: Array, positives: float, negatives: float, auc: float
-) -> tuple[float, float, float]:
-    """Give DeLong's two sums of squares, and the sum over the positives of the precision at each."""
-    pos, neg = pos[::-1], neg[::-1]
+def _sweep_one(pos: Array, neg: Array) -> tuple[float, ...]:
+    used = pos + neg != 0
+    positives, negatives, auc, _ = shares = sweep_pairs(pos, neg)
+    pos, neg = pos[used][::-1], neg[used][::-1]
     pos_from_top, neg_from_top = np.cumsum(pos), np.cumsum(neg)
+    pos_gap = (1 - (neg_from_top - neg / 2) * (1 / np.float64(negatives))) - auc
+    neg_gap = (pos_from_top - pos / 2) * (1 / np.float64(positives)) - auc
+    precision = pos_from_top / (pos_from_top + neg_from_top)
+    return *shares, *map(
+        _sum_in_order, (pos * (pos_gap * pos_gap), neg * (neg_gap * neg_gap), pos * precision)
+    )
+
+
+def sweep_slots(
+    pos_at: Array | None, pos: Array, neg_at: Array | None, neg: Array, buckets: int, out: Array
+) -> None:
+    """Fill a row of `out` for each slot, from dense counts or from sorted cells.
+
+    It holds what `sweep_pairs` gives, DeLong's two sums of squares, and the sum of the positives' precisions.
+    """
+
+    def histogram(at: Array | None, counts: Array, slot: int) -> Array:
+        if at is None:
+            return counts.reshape(-1, buckets)[slot]
+        own = slice(*at.searchsorted([slot * buckets, (slot + 1) * buckets]))
+        return np.bincount(at[own] % buckets, counts[own], buckets)
+
     with np.errstate(all="ignore"):
-        pos_gap = (1 - (neg_from_top - neg / 2) * (1 / np.float64(negatives))) - auc
-        neg_gap = (pos_from_top - pos / 2) * (1 / np.float64(positives)) - auc
-        precision = np.where(pos_from_top > 0, pos_from_top / (pos_from_top + neg_from_top), 0)
-        return (
-            _sum_in_order(pos * (pos_gap * pos_gap)),
-            _sum_in_order(neg * (neg_gap * neg_gap)),
-            _sum_in_order(pos * precision),
-        )
+        for slot in range(len(out)):
+            out[slot] = _sweep_one(histogram(pos_at, pos, slot), histogram(neg_at, neg, slot))
 
 
 def bucket_error(pos: Array, neg: Array) -> float:

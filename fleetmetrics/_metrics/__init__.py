@@ -1,1 +1,1 @@
-"""The metrics. They turn batches into state and state into figures, and never communicate."""
+"""The built-in metrics, one family a file. They are definitions only, written as users write theirs."""

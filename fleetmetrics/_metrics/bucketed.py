@@ -2,23 +2,50 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .. import _formulas, _kernels
+from .._engine.fields import Counts, Field, Sum
+from .._engine.metric import built_in, engine_update
+from .._engine.row_metric import RowMetric
+from .._engine.totals import CountTotals, as_stored
 from .._errors import InputError
 from .._grids import MAX_THRESHOLDS, bucket_count, lower_edges
-from .._inputs.arrays import to_numbers, whole_number
-from .._state.part import LOCK
-from .._types import Array, Figures
-from .batch import as_arrays, as_column, column, squeezed
-from .row_metric import RowMetric
+from .._inputs.arrays import whole_number
+from .._inputs.columns import Binary, Probability, Score
+from .._inputs.rows import Rows
+from .._state.change import LOCK
+from .._types import Array
 
-_acquire, _release = LOCK.acquire, LOCK.release
+_ERRORS = ("abserr", "sqrerr", "prob", "logloss")
+
+
+def auc_figures(
+    pos: CountTotals, neg: CountTotals, buckets: int, weighted: Array
+) -> dict[str, Callable[[], Array]]:
+    """All four come from one sweep over the histograms, which is made only if one of them is wanted."""
+    found: dict[str, Array] = {}
+
+    def figure(name: str) -> Array:
+        if not found:
+            found.update(_formulas.auc_figures(as_stored(pos), as_stored(neg), buckets, len(weighted)))
+        return np.where(weighted, np.nan, found[name]) if name == "auc_stderr" else found[name]
+
+    return {name: partial(figure, name) for name in ("auc", "auc_error_bound", "auc_stderr", "pr_auc")}
+
+
+def bucket_errors(pos: CountTotals, neg: CountTotals) -> Array:
+    return np.array(list(map(_kernels.active.bucket_error, pos.tables(), neg.tables())))
 
 
 class Bucketed(RowMetric):
+    #: Whether it sums each row's errors too.
+    _has_errors = False
+
     def __init__(
         self, *, num_thresholds: int | None = None, from_logits: bool = False, nan_policy: str = "raise"
     ) -> None:
@@ -27,49 +54,43 @@ class Bucketed(RowMetric):
         if from_logits not in (True, False):
             raise InputError(f"from_logits is {from_logits!r}. It must be True or False.")
         self._thresholds, self._from_logits = num_thresholds or 0, bool(from_logits)
-        super().__init__(nan_policy, num_thresholds=num_thresholds, from_logits=self._from_logits)
-        self.stat_pos = self._declare("stat_pos", bucket_count(self._thresholds))
-        self.stat_neg = self._declare("stat_neg", bucket_count(self._thresholds))
-        self._weighted = self._declare("weighted", dtype="int64")
-
-    def _kernel_state(self) -> tuple[Array, ...]:
-        return self.stat_neg._array, self.stat_pos._array, self._count._array, self._weighted._array
-
-    def update(self, pred: Any, label: Any, weight: Any = None) -> None:
-        """Add rows: scores of shape (n,), (n, 1) or, for probabilities, (n, 2), and labels of 0 or 1."""
-        if _kernels.tuned and self._count_rows(pred, label, weight):
-            return
-        rows = as_arrays(pred, label, weight)
-        if not (_kernels.tuned and self._count_rows(*rows)):
-            self._check_and_count(*rows)
-
-    def _count_rows(self, pred: Any, label: Any, weight: Any) -> bool:
-        return _kernels.active.count_buckets(
-            pred, label, weight, self._thresholds, self._from_logits, self._kernel_state(), _acquire, _release
+        histogram = Counts(bucket_count(self._thresholds), dense=True)
+        fields: dict[str, Field] = {"stat_pos": histogram, "stat_neg": histogram}
+        fields["weighted"] = Sum(dtype="int64", weighted=False)
+        fields.update(dict.fromkeys(("total", *_ERRORS) if self._has_errors else (), Sum()))
+        super().__init__(
+            columns={
+                "pred": Score() if from_logits else Probability(for_logits="pass from_logits=True"),
+                "label": Binary(),
+            },
+            fields=fields,
+            nan_policy=nan_policy,
+            options={"num_thresholds": num_thresholds, "from_logits": self._from_logits},
         )
+        self._fuse("tally_buckets", self._thresholds, self._from_logits, self._has_errors)
+        self.stat_pos, self.stat_neg = self.counter("stat_pos"), self.counter("stat_neg")
 
-    def _check_and_count(self, pred: Array, label: Array, weight: Array | None) -> None:
-        scores = squeezed(to_numbers(pred, "pred"))
-        if scores.ndim == 2 and scores.shape[1] == 2:
-            if self._from_logits:
-                raise InputError(
-                    f"pred has shape {scores.shape}, and from_logits=True takes one column. "
-                    "For two logits a row, pass pred[:, 1] - pred[:, 0]."
-                )
-            scores = scores[:, 1]
-        batch = self._batch({"pred": as_column(scores, "pred"), "label": column(label, "label")}, weight)
-        scores = batch["pred"] if self._from_logits else batch.probabilities("pass from_logits=True")
-        if scores.dtype.kind != "f":
-            scores = scores.astype(np.float64)
-        positive = batch.positives()
-        with LOCK:
-            if not self._count_rows(scores, positive, batch.weight):
-                raise InputError("The sum of weight passes the range of float64.")
-            self._tally(0, batch.omitted)
+    @engine_update
+    def update(self, pred: Any, label: Any, weight: Any = None) -> None:
+        """Add rows: scores and labels of 0 or 1, of one shape. Probabilities may also have a last axis of 2."""
+        self._add(pred, label, weight)
 
-    def _auc_figures(self) -> Figures:
-        return _formulas.auc_figures(
-            self.stat_pos._array, self.stat_neg._array, weighted=bool(self._weighted)
+    def terms(self, rows: Rows) -> Mapping[str, Any]:
+        positive, bucket = rows["label"], np.empty(len(rows), np.int64)
+        errors = np.empty((len(_ERRORS), len(rows))) if self._has_errors else None
+        _kernels.active.score_terms(
+            self._thresholds, self._from_logits, rows["pred"], positive, bucket, errors
+        )
+        terms = {
+            "stat_pos": (bucket, positive),
+            "stat_neg": (bucket, ~positive),
+            "weighted": 0 if rows.weight is None else rows.weight != 1,
+        }
+        return terms if errors is None else {**terms, "total": 1, **dict(zip(_ERRORS, errors, strict=True))}
+
+    def figures(self, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+        return auc_figures(
+            totals["stat_pos"], totals["stat_neg"], bucket_count(self._thresholds), totals["weighted"]
         )
 
     def _histogram(self) -> tuple[Array, Array, Array]:
@@ -86,53 +107,36 @@ class Bucketed(RowMetric):
         return _formulas.pr_curve(*self._histogram())
 
 
+@built_in
 class AUC(Bucketed):
     """The area under the ROC curve, in fixed memory, with a guaranteed bound on its error.
 
     `num_thresholds=T` selects Paddle's T + 1 even buckets. The default grid also resolves rare events.
     """
 
-    def calculate(self) -> Figures:
-        return self._with_counts(self._auc_figures())
 
-
+@built_in
 class CTR(Bucketed):
     """AUC's figures, and the errors and calibration of a click-through model."""
+
+    _has_errors = True
 
     def __init__(
         self, *, num_thresholds: int | None = None, from_logits: bool = False, nan_policy: str = "raise"
     ) -> None:
         super().__init__(num_thresholds=num_thresholds, from_logits=from_logits, nan_policy=nan_policy)
-        self.total = self._declare("total")
-        self.abserr = self._declare("abserr")
-        self.sqrerr = self._declare("sqrerr")
-        self._prob = self._declare("prob")
-        self._logloss = self._declare("logloss")
+        self.total, self.abserr, self.sqrerr = map(self.counter, ("total", "abserr", "sqrerr"))
 
-    def _kernel_state(self) -> tuple[Array, ...]:
-        return (
-            self.stat_neg._array,
-            self.stat_pos._array,
-            self._count._array,
-            self._weighted._array,
-            self.total._array,
-            self.abserr._array,
-            self.sqrerr._array,
-            self._prob._array,
-            self._logloss._array,
-        )
-
-    def calculate(self) -> Figures:
-        pos, neg, total = self.stat_pos._array, self.stat_neg._array, float(self.total)
-        clicks = float(pos.sum())
-        logloss = _formulas.ratio(float(self._logloss), total)
-        figures = {
-            **self._auc_figures(),
-            **_formulas.error_figures(float(self.abserr), float(self.sqrerr), total),
+    def figures(self, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+        pos, neg, total = totals["stat_pos"], totals["stat_neg"], totals["total"]
+        clicks, logloss = pos.total, totals["logloss"] / total
+        return {
+            **super().figures(totals),
+            **_formulas.error_figures(totals["abserr"], totals["sqrerr"], total),
             "logloss": logloss,
-            "ne": _formulas.normalised_entropy(logloss, _formulas.ratio(clicks, clicks + float(neg.sum()))),
-            **_formulas.rate_figures(clicks, float(self._prob), total),
+            "ne": _formulas.normalised_entropy(logloss, clicks / (clicks + neg.total)),
+            "actual_ctr": clicks / total,
+            "predicted_ctr": totals["prob"] / total,
+            "copc": _formulas.ratio(clicks, totals["prob"]),
+            **({"bucket_error": partial(bucket_errors, pos, neg)} if self._thresholds else {}),
         }
-        if self._thresholds:
-            figures["bucket_error"] = _kernels.active.bucket_error(pos, neg)
-        return self._with_counts(figures)

@@ -5,13 +5,21 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .._state.counter import Counter
-from .._types import Figures
-from .base import Metric
+from .._engine.definition import Definition
+from .._engine.holder import Holder
+from .._engine.metric import Metric, built_in, engine_update
+from .._engine.parts import Parts
+from .._figures.selection import Selection
+from .._figures.table import Block
+from .._inputs.batch import Batch
+from .._state.delta import Delta, Several
+from .._state.store import Store
+from .._types import Spec
 from .bucketed import CTR
-from .ranking import ExactAUC, GroupedAUC
+from .exact_auc import ExactAUC, GroupedAUC
 
 
+@built_in
 class Evaluation(Metric):
     def __init__(
         self, *, num_thresholds: int | None, from_logits: bool, exact: bool, grouped: bool, nan_policy: str
@@ -20,28 +28,47 @@ class Evaluation(Metric):
             num_thresholds=num_thresholds, from_logits=from_logits, exact=exact, grouped=grouped
         )
         super().__init__(nan_policy=nan_policy)
-        self._parts["ctr"] = CTR(
-            num_thresholds=num_thresholds, from_logits=from_logits, nan_policy=nan_policy
+        self._attach(
+            "ctr", CTR(num_thresholds=num_thresholds, from_logits=from_logits, nan_policy=nan_policy)
         )
         if exact:
-            self._parts["exact"] = ExactAUC(nan_policy=nan_policy)
+            self._attach("exact", ExactAUC(nan_policy=nan_policy))
         if grouped:
-            self._parts["grouped"] = GroupedAUC(nan_policy=nan_policy)
+            self._attach("grouped", GroupedAUC(nan_policy=nan_policy))
 
-    def _metrics(self) -> dict[str, Metric]:
-        return {name: part for name, part in self._parts.items() if isinstance(part, Metric)}
+    @engine_update
+    def update(self, *args: Any, **kwargs: Any) -> None:
+        self._feed(args, kwargs, self._definition())
 
-    def _omitted_counter(self) -> Counter | None:
-        return self._metrics()["ctr"]._omitted_counter()
+    def _definition(self) -> Definition:
+        return _SideBySide(self._parts, self._spec())
 
-    def update(self, pred: Any, label: Any, weight: Any = None, *, group: Any = None) -> None:
-        for name, metric in self._metrics().items():
-            metric.update(pred, label, weight, **({"group": group} if name == "grouped" else {}))
 
-    def calculate(self) -> Figures:
-        ctr, *others = (metric._figures("") for metric in self._metrics().values())
-        for figures in others:
-            ctr.update({name: value for name, value in figures.items() if name != "omitted"})
-        if self._options["exact"]:
-            ctr["auc_error_bound"] = math.nan if math.isnan(ctr["auc"]) else 0.0
-        return ctr
+class _SideBySide(Parts):
+    """The parts' figures share one set of names, in which the exact AUC takes the place of the bucketed one."""
+
+    def __init__(self, parts: dict[str, Holder], spec: Spec) -> None:
+        super().__init__(parts)
+        self._spec = spec
+
+    def spec(self) -> Spec:
+        return self._spec
+
+    def read(self, batch: Batch) -> Delta:
+        return Several({name: each.read(batch) for name, each in self.parts.items()})
+
+    def for_figures(self, store: Any, wanted: Selection) -> Store:
+        return store.like(
+            {name: each.for_figures(store.children[name], wanted) for name, each in self.parts.items()}
+        )
+
+    def figures(self, store: Any, wanted: Selection) -> list[Block]:
+        columns: dict[str, list[Any]] = {}
+        for name, each in self.parts.items():
+            for block in each.figures(store.children[name], wanted):
+                columns.update({n: v for n, v in block.columns.items() if n != "omitted" or name == "ctr"})
+        if "exact" in self.parts and "auc_error_bound" in columns:
+            columns["auc_error_bound"] = [
+                bound if math.isnan(bound) else 0.0 for bound in columns["auc_error_bound"]
+            ]
+        return [Block(columns)]

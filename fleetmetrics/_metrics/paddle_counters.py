@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import math
+
 from .. import _formulas, _kernels
+from .._engine.metric import Metric, built_in
 from .._types import Figures
-from .base import Metric
 
 
+def _ratio(above: float, below: float) -> float:
+    return above / below if below else math.nan
+
+
+@built_in
 class PaddleCounters(Metric):
     def __init__(self, *, num_thresholds: int | None, sums: list[str]) -> None:
         self._options.update(num_thresholds=num_thresholds, sums=sums)
@@ -22,11 +29,14 @@ class PaddleCounters(Metric):
         clicks = sums.get("pos")
         if self._options["num_thresholds"]:
             pos, neg = self.counter("stat_pos").value, self.counter("stat_neg").value
-            figures.update(_formulas.auc_figures(pos, neg, weighted=bool((pos % 1).any() or (neg % 1).any())))
+            swept = _formulas.auc_figures((None, pos), (None, neg), len(pos), 1)
+            figures.update({name: values.item() for name, values in swept.items()})
+            if (pos % 1).any() or (neg % 1).any():  # The rows had weights.
+                figures["auc_stderr"] = math.nan
             figures["bucket_error"] = _kernels.active.bucket_error(pos, neg)
             # Paddle's buckets may cover other rows than its sums do, so they never stand in for `total`.
             in_buckets = float(pos.sum() + neg.sum())
-            figures["actual_ctr"] = _formulas.ratio(float(pos.sum()), in_buckets)
+            figures["actual_ctr"] = _ratio(float(pos.sum()), in_buckets)
             rows = in_buckets if total is None else total
         shares = {
             "abserr": "mae",
@@ -37,11 +47,11 @@ class PaddleCounters(Metric):
         }
         for name, figure in {**shares, "correct": "acc"}.items():
             if name in sums and total is not None:
-                figures[figure] = _formulas.ratio(sums[name], total)
+                figures[figure] = _ratio(sums[name], total)
         if "mse" in figures:
             figures["rmse"] = figures["mse"] ** 0.5
         if clicks is not None and "prob" in sums:
-            figures["copc"] = _formulas.ratio(clicks, sums["prob"])
+            figures["copc"] = _ratio(clicks, sums["prob"])
         if rows is not None:
             figures["count"] = int(rows) if rows.is_integer() else rows
         return figures

@@ -6,10 +6,11 @@ import html
 from collections import defaultdict
 from collections.abc import Iterator
 
+from .._engine.holder import definition_of, parts_of
+from .._engine.tree import Tree
 from .._errors import listed
 from .._metrics.bucketed import Bucketed
 from .._metrics.paddle_counters import PaddleCounters
-from .._state.tree import Tree
 from .._types import Figures
 from .charts import charts
 from .summary import Summary, metrics_in
@@ -58,11 +59,11 @@ def _figures(figures: Figures) -> Iterator[str]:
 
 def _curves(state: Tree) -> Iterator[str]:
     for path, metric in metrics_in(state):
-        if isinstance(metric, (Bucketed, PaddleCounters)) and "stat_pos" in metric._parts:
+        if isinstance(metric, (Bucketed, PaddleCounters)) and "stat_pos" in parts_of(metric):
             pos, neg, options = (
                 metric.counter("stat_pos").value,
                 metric.counter("stat_neg").value,
-                metric._options,
+                definition_of(metric).spec()["options"],
             )
             yield f"<h2>Curves{' of ' if path else ''}{_text(path)}</h2>"
             if not (pos.any() and neg.any()):

@@ -7,12 +7,12 @@ import statistics
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .._metrics.catalog import Stored
-from .._metrics.sliced import Sliced
-from .._scope import Scope
-from .._state.part import Part, join
-from .._state.tree import Tree, combine
-from .._state.window import Window
+from .._engine.holder import Holder, parts_of
+from .._engine.scope import Scope
+from .._engine.stored import Stored
+from .._engine.windowed import Windowed
+from .._figures.table import Table, combine
+from .._state.packing import join
 from .._types import Figures
 
 #: A rank is called skewed if its rows are this many times more, or fewer, than the median rank's.
@@ -36,7 +36,7 @@ class Summary(NamedTuple):
 
     def with_ranks(self) -> Figures:
         ranks = ({f"rank{rank}/{name}": v for name, v in own.items()} for rank, own in self.by_rank.items())
-        return combine([self.figures, *ranks])
+        return combine(self.figures, *ranks)
 
     def rows_by_rank(self) -> list[RankRows]:
         names = [name for name in self.overall if name.rpartition("/")[2] == "count"]
@@ -54,12 +54,12 @@ def _note(rows: float, usual: float) -> str:
     return "" if 1 / _SKEW < rows / usual < _SKEW else f"SKEWED: {rows / usual:.2g} x the median"
 
 
-def metrics_in(part: Part, path: str = "") -> Iterator[tuple[str, Part]]:
+def metrics_in(part: Holder, path: str = "") -> Iterator[tuple[str, Holder]]:
     """Yield each metric with the prefix of its figures. Wrappers and their like add nothing to that."""
-    if isinstance(part, Window):
-        part = part.total()
+    if isinstance(part, Windowed):
+        part = part.recent()
     yield path, part
-    for name, child in part._parts.items():
+    for name, child in parts_of(part).items():
         yield from metrics_in(child, join(path, name) if isinstance(part, (Scope, Stored)) else path)
 
 
@@ -67,13 +67,13 @@ def _natural(text: str) -> list[str | int]:
     return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d{1,30})", text))]
 
 
-def summarise(state: Tree, figures: Figures, by_rank: dict[int, Figures]) -> Summary:
-    slices, overall = {}, dict(figures)
-    for path, metric in metrics_in(state):
-        if isinstance(metric, Sliced) and metric._slices.members:
-            members = {str(key): member for key, member in metric._slices.members.items()}
-            slices[path] = {key: members[key]._figures("") for key in sorted(members, key=_natural)}
-            for key, own in slices[path].items():
-                for name in own:
-                    overall.pop(join(path, f"{key}/{name}"), None)
-    return Summary(figures, overall, slices, by_rank)
+def summarise(table: Table, figures: Figures, by_rank: dict[int, Figures]) -> Summary:
+    slices: dict[str, dict[str, Figures]] = {}
+    overall = dict(figures)
+    for figure in table:
+        if figure.slice is not None:
+            slices.setdefault(figure.metric, {}).setdefault(figure.slice, {})[figure.figure] = overall.pop(
+                figure.name
+            )
+    in_order = {path: {key: rows[key] for key in sorted(rows, key=_natural)} for path, rows in slices.items()}
+    return Summary(figures, overall, in_order, by_rank)

@@ -1,1 +1,1 @@
-"""What metrics hold: a tree of fields, each of which knows how to copy, clear, export and merge itself."""
+"""Stores: the numbers that metrics keep, each with a leading axis of slots. They know no metrics."""

@@ -3,71 +3,140 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Mapping
-from itertools import zip_longest
-from typing import Generic
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice, zip_longest
+from typing import Any
 
+from .._errors import InputError
 from .._types import Array, Arrays
-from .counter import Counter
-from .packing import stack, unstack
-from .part import Field, P, Part, export, fields
+from .change import NOW, Change
+from .delta import Delta, Whole
+from .key_table import KeyTable
+from .packing import put_stack, stacked, take_stack, unstacked
+from .slices import too_large
+from .store import KeyUse, Store, export
+
+#: About what Python needs to hold one more update.
+_UPDATE_BYTES = 100
 
 
-class Window(Field, Generic[P]):
-    #: Set on a private copy: the updates as one state, which the ranks then reduce.
-    collapsed: P | None = None
-    _checker: P | None = None
-    _checks = 0
+def _admit(tables: dict[str, KeyTable], uses: Iterable[KeyUse], change: Change) -> None:
+    for path, keys, limit in uses:
+        tables.setdefault(path, KeyTable()).find(keys, limit, change)
 
-    def __init__(self, template: P, size: int) -> None:
-        self.template, self.size = template, size
-        #: Oldest first. Each is exported arrays, or a function that repeats the update on a part.
-        self.updates: deque[Arrays | Callable[[P], None]] = deque(maxlen=size)
 
-    def checker(self) -> P:
-        """A part that is never read. An update that it takes is safe to repeat later."""
-        if self._checker is None:
-            self._checker = self.template._clone(empty=True)
-        self._checks = (self._checks + 1) % self.size
-        if not self._checks:  # Rows and keys must not pile up. Counters may, and are costly to clear.
-            for field in fields(self._checker):
-                if not isinstance(field, Counter):
-                    field._clear()
-        return self._checker
+class WindowStore(Store):
+    def __init__(self, template: Store, size: int, most_bytes: int) -> None:
+        self.template, self.size, self.most_bytes = template, size, most_bytes
+        self.version = [0]
+        #: Oldest first. They never change, so copies share them.
+        self.updates: deque[Delta] = deque(maxlen=size)
+        self._nbytes = 0
+        #: The keys of the updates, and perhaps of earlier ones. None until an update with keys needs them.
+        self._keys: dict[str, KeyTable] | None = None
 
-    def total(self) -> P:
-        return self._sum(*self.updates) if self.collapsed is None else self.collapsed
-
-    def _sum(self, *updates: Arrays | Callable[[P], None] | None) -> P:
-        total = self.template._clone(empty=True)
-        for update in updates:
-            if callable(update):
-                update(total)
-            elif update is not None:
-                total._absorb(update, "")
-        return total
-
-    def _templates(self) -> list[Part]:
-        return [self.template]
-
-    def _clone(self, empty: bool = False) -> Window[P]:
-        twin = Window(self.template, self.size)
-        if not empty:
-            twin.updates.extend(self.updates)
-            twin._is_global = self._is_global
+    def holding(self, updates: Iterable[Delta]) -> WindowStore:
+        twin = self.empty()
+        twin.updates.extend(updates)
+        twin.measure()
         return twin
 
-    def _clear(self) -> None:
-        self.updates.clear()
-        self._is_global, self._checker = False, None
+    def measure(self) -> None:
+        self._nbytes = sum(update.nbytes() + _UPDATE_BYTES for update in self.updates)
 
-    def _is_empty(self) -> bool:
+    def append(self, update: Delta, change: Change) -> None:
+        change.reads(self.version)
+        is_full = len(self.updates) == self.size
+        nbytes = self._nbytes + update.nbytes() + (-self.updates[0].nbytes() if is_full else _UPDATE_BYTES)
+        self._require_room(nbytes)
+        if uses := list(update.key_uses("")):
+            self._admit_keys(uses, int(is_full), change)
+        change.do(self.updates.append, update)
+        change.do(setattr, self, "_nbytes", nbytes)
+        change.writes(self.version)
+
+    def _require_room(self, nbytes: int) -> None:
+        if nbytes > self.most_bytes:
+            raise too_large("The window", nbytes, self.most_bytes, "Use a smaller size")
+
+    def _admit_keys(self, uses: list[KeyUse], leaving: int, change: Change) -> None:
+        """Refuse keys that would not fit with those of the updates that stay."""
+        held = self._keys
+        if held is not None and sum(len(table.slots) for table in held.values()) * 200 <= max(
+            self._nbytes, 2**22
+        ):
+            try:
+                _admit(held, uses, change)
+            except InputError:
+                pass  # The keys in the way may all have left the window.
+            else:
+                return
+        tables: dict[str, KeyTable] = {}
+        for update in islice(list(self.updates), leaving, None):
+            _admit(tables, update.key_uses(""), NOW)
+        _admit(tables, uses, NOW)
+        change.do(setattr, self, "_keys", tables)
+
+    def total(self) -> Store:
+        total = self.template.empty()
+        for update in self.updates:
+            update.stage(total, None, NOW)
+        return total
+
+    def copy(self, change: Change = NOW, slots: int | None = None) -> WindowStore:
+        change.reads(self.version)
+        twin = self.empty()
+        twin.become(self, NOW)
+        return twin
+
+    def empty(self, slots: int | None = None) -> WindowStore:
+        return WindowStore(self.template, self.size, self.most_bytes)
+
+    def add(self, other: WindowStore, into: Array | None, change: Change) -> None:
+        """Windows merge with their newest updates aligned."""
+        change.reads(self.version)
+        pairs = zip_longest(reversed(self.updates.copy()), reversed(other.updates))
+        newest_first = [Whole.of(self.template, a, b) if a and b else a or b for a, b in pairs]
+        merged, tables = self.holding(reversed(newest_first)), dict[str, KeyTable]()
+        self._require_room(merged.nbytes())
+        for update in merged.updates:
+            _admit(tables, update.key_uses(""), NOW)
+        self._take(merged, change)
+
+    def followed_by(self, later: WindowStore) -> WindowStore:
+        return self.holding([*self.updates, *later.updates])
+
+    def become(self, other: WindowStore, change: Change) -> None:
+        super().become(other, change)
+        self._take(other, change)
+
+    def _take(self, other: WindowStore, change: Change) -> None:
+        change.do(
+            self.__dict__.update, {"updates": other.updates.copy(), "_nbytes": other.nbytes(), "_keys": None}
+        )
+        change.writes(self.version)
+
+    def is_empty(self) -> bool:
         return not self.updates
 
-    def _export(self, arrays: Arrays, path: str, sparse: bool) -> None:
-        stack(arrays, path, [export(self._sum(update), sparse=True) for update in self.updates])
+    def nbytes(self) -> int:
+        return self._nbytes
 
-    def _absorb(self, arrays: Mapping[str, Array], path: str) -> None:
-        newest_first = zip_longest(reversed(self.updates), reversed(unstack(arrays, path, self.size)))
-        merged = [export(self._sum(*pair), sparse=True) for pair in newest_first]
-        self.updates = deque(reversed(merged), maxlen=self.size)
+    def split(self) -> Iterator[Store]:
+        yield self.copy()
+
+    def _as_stores(self) -> list[Whole]:
+        return [each if isinstance(each, Whole) else Whole.of(self.template, each) for each in self.updates]
+
+    def export(self, arrays: Arrays, path: str, sparse: bool) -> None:
+        items = [export(update.store, sparse=True) for update in self._as_stores()]
+        put_stack(arrays, path, stacked(items), len(items))
+
+    def imported(self, arrays: Mapping[str, Array], path: str) -> WindowStore:
+        compact = self.template.empty(1)
+        items = unstacked(*take_stack(arrays, path, self.size))
+        return self.holding(Whole(compact.imported(item, "")) for item in items)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A kernel's tally cannot be pickled."""
+        return {**self.holding(self._as_stores()).__dict__, "provenance": self.provenance}

@@ -34,6 +34,8 @@ def declared_bytes(spec: Spec) -> int:
     elements = math.prod(map(abs, spec["shape"])) if spec["kind"] == "Counter" else 0
     if "num_thresholds" in options:
         elements += 2 * bucket_count(abs(options["num_thresholds"] or 0))
+    if spec["kind"] == "Moments":
+        elements += math.prod(map(abs, spec["shape"])) * (1 + abs(spec["variables"] or 1)) ** 2
     elements += 3 * abs(options.get("num_classes") or 0)
     inner = [*spec.get("parts", {}).values(), *([spec["metric"]] if "metric" in spec else [])]
     return int(8 * elements + sum(map(declared_bytes, inner)))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import InputError, StatFileError, StatFileMismatchError, listed, name_spans, warn
-from .._specs import differences
+from .._specs import obstacles_to_merging
 from .._types import Spec
 from .manifest import Header, Writer, writer_of
 
@@ -45,7 +45,7 @@ def _files_at(path: Path) -> list[Path]:
 
 
 def require_same_spec(specs: dict[str, Spec]) -> None:
-    if found := differences(specs):
+    if found := obstacles_to_merging(specs):
         raise StatFileMismatchError(f"{' and '.join(specs)} hold different metrics, grids or options.{found}")
 
 

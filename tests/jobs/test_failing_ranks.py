@@ -213,7 +213,7 @@ def test_a_rank_that_fails_inside_a_call_tells_the_others(mpirun):
     outcome = mpirun(
         2,
         """
-        from fleetmetrics._ranking import exact
+        from fleetmetrics._reduce import exact_auc as exact
         def fail(*args):
             raise MemoryError("no room")
         if rank:

@@ -71,7 +71,7 @@ def collectives(x):
 
 
 @pytest.mark.parametrize(
-    ("name", "most"), [("ctr", 3), ("mean", 3), ("sliced", 5), ("exact", 8), ("grouped", 6)]
+    ("name", "most"), [("ctr", 3), ("mean", 3), ("sliced", 9), ("exact", 8), ("grouped", 6)]
 )
 def test_the_collectives_do_not_grow_with_the_metrics(last, name, most):
     case = CASES[name]

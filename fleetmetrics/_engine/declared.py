@@ -1,0 +1,182 @@
+"""The definition of a metric that declares its columns and fields, as every built-in one does."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _kernels
+from .._errors import InputError
+from .._figures.selection import Selection
+from .._figures.table import Block, columns_of
+from .._inputs.batch import Batch
+from .._inputs.columns import Column
+from .._inputs.rows import Rows, lead_of
+from .._inputs.shapes import Shape
+from .._reduce.stores import reduce_for_figures
+from .._state.delta import Delta
+from .._state.store import Store
+from .._transport.single import ALONE
+from .._types import Array, Spec
+from .definition import Definition, is_unwanted, unwanted
+from .fields import Counts, Field
+from .row_terms import Tallied, Terms, terms_of
+from .signature import Signature
+
+
+class Layout(NamedTuple):
+    columns: dict[str, Column]
+    fields: dict[str, Field]
+    #: The counts of rows that the engine keeps beside the fields: "count", and perhaps "omitted".
+    counts: tuple[str, ...]
+    signature: Signature
+
+
+class Kernel(NamedTuple):
+    """A fused C function that gives the same as a metric's `terms`, summed, or None for a batch that it declines."""
+
+    name: str
+    #: It takes these, and then the columns and the weight.
+    options: tuple[Any, ...]
+
+
+class Totals(Mapping[str, Any]):
+    """What `figures` gets: the total of each field, and "count", each with a leading axis of slots."""
+
+    def __init__(self, layout: Layout, store: Any) -> None:
+        self._layout, self._children = layout, store.children
+        self._found: dict[str, Any] = {}
+        #: The fields whose cells or rows have been looked at.
+        self.read: set[str] = set()
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self._layout.counts:
+            return self._children[name].array
+        if name not in self._found:
+            self._found[name] = self._layout.fields[name].total(
+                self._children[name], partial(self.read.add, name)
+            )
+        return self._found[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter((*self._layout.fields, *self._layout.counts))
+
+    def __len__(self) -> int:
+        return len(self._layout.fields) + len(self._layout.counts)
+
+
+class Declared(Definition):
+    def __init__(
+        self,
+        metric: Any,
+        layout: Layout,
+        kernel: Kernel | None,
+        spec: Callable[[], Spec],
+        terms: Callable[[Rows], Mapping[str, Any]],
+    ) -> None:
+        self._metric, self._layout, self._kernel, self._spec, self._terms = (
+            metric,
+            layout,
+            kernel,
+            spec,
+            terms,
+        )
+
+    def spec(self) -> Spec:
+        return self._spec()
+
+    def signature(self) -> Signature:
+        return self._layout.signature
+
+    def row_shape(self, batch: Batch) -> Shape:
+        lead = lead_of(self._layout.columns)
+        return self._layout.columns[lead].shape(batch, lead)
+
+    def read(self, batch: Batch) -> Delta:
+        may_fuse = self._kernel and all(demand.missing is None for demand in batch.demands)
+        if may_fuse and (tally := batch.once(self._kernel, self._tally, batch)):
+            return Tallied(tally, partial(self._read_terms, batch, True))
+        return self._read_terms(batch, False)
+
+    def _tally(self, batch: Batch) -> Any:
+        assert self._kernel is not None
+        kernel, names = (
+            partial(getattr(_kernels.active, self._kernel.name), *self._kernel.options),
+            self.signature().positional,
+        )
+        given = [batch.given.get(name) for name in names]
+        return kernel(*given) or kernel(
+            *(None if v is None else batch.numbers(n) for n, v in zip(names, given, strict=True))
+        )
+
+    def _read_terms(self, batch: Batch, is_known_good: bool) -> Terms:
+        columns, policy = self._layout.columns, "omit" if "omitted" in self._layout.counts else "raise"
+        key = (*columns.items(), policy, *(demand.name for demand in batch.demands))
+        rows = batch.once(key, Rows, batch, columns, policy, is_known_good)
+        return terms_of(type(self._metric).__name__, self._layout.fields, self._terms, rows)
+
+    def _needed(self, store: Any, read: Any) -> Store:
+        children, group_terms = store.children, self._metric.group_terms
+        fields = {
+            n: field.for_figures(children[n], n in read, group_terms)
+            for n, field in self._layout.fields.items()
+        }
+        return store.like({**fields, **{name: children[name] for name in self._layout.counts}})
+
+    def for_figures(self, store: Store, wanted: Selection) -> Store:
+        if not wanted.patterns:
+            return self._needed(store, self._layout.fields)
+        # A trial on no rows shows which figures there are, and which fields the wanted ones read.
+        totals = Totals(
+            self._layout, reduce_for_figures(self._needed(store.empty(1), self._layout.fields), ALONE)
+        )
+        return self._needed(store, totals.read) if self._columns(totals, 1, wanted) else unwanted(store)
+
+    def figures(self, store: Any, wanted: Selection) -> list[Block]:
+        if is_unwanted(store):
+            return []
+        if self._overflows(store):
+            raise InputError(
+                f"The sums of {type(self._metric).__name__} pass the range of float64, so its figures would be "
+                "wrong. Scale the weights down."
+            )
+        return [Block(self._columns(Totals(self._layout, store), store.slots, wanted))]
+
+    def _overflows(self, store: Any) -> bool:
+        held = [
+            (field, field.weight_held(store.children[name])) for name, field in self._layout.fields.items()
+        ]
+        # The histograms of two classes may each be finite, where their sum is not.
+        in_counts = sum(weight for field, weight in held if isinstance(field, Counts))
+        return math.isinf(in_counts) or any(math.isinf(weight) for _, weight in held)
+
+    def _columns(self, totals: Totals, slots: int, wanted: Selection) -> dict[str, list[Any]]:
+        figures = self._metric.figures(totals)
+        if not isinstance(figures, Mapping):
+            raise InputError(f"{type(self._metric).__name__}.figures gave {figures!r}. It must give a dict.")
+        columns: dict[str, list[Any]] = {}
+        for name, figure in {
+            **figures,
+            **{n: totals[n] for n in self._layout.counts if n not in figures},
+        }.items():
+            if callable(figure) and not wanted.wants(name):
+                continue
+            values = _per_slot(name, figure() if callable(figure) else figure, slots)
+            if wanted.wants(name if values.ndim == 1 or "{}" in name else f"{name}/{{}}"):
+                columns.update(columns_of(name, values))
+        return columns
+
+
+def _per_slot(name: str, figure: Any, slots: int) -> Array:
+    values = np.asarray(figure)
+    if values.dtype.kind not in "biuf" or (values.ndim and len(values) != slots):
+        raise InputError(
+            f"The figure {name!r} is {values.dtype} of shape {values.shape}. It must be numbers, with the totals' "
+            f"leading axis of slots, of which there are {slots}."
+        )
+    values = values.astype(np.int64) if values.dtype == bool else values
+    return values if values.ndim else np.full(slots, values)

@@ -1,0 +1,108 @@
+"""The figures of one call. Their flat names are made last, and nothing parses one back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._errors import InputError
+from .._state.key_table import parts_of_key
+from .._state.packing import join
+from .._types import Array, Figures
+from .selection import EVERYTHING, Selection
+
+
+class Block(NamedTuple):
+    """The figures of one metric: for each name, a value for each slot. None is no figure."""
+
+    columns: dict[str, list[Any]]
+    #: The path of the metric, or of the `Sliced` that holds it.
+    path: str = ""
+    #: The key of each slot, and the metric's path within a slice.
+    keys: list[Any] | None = None
+    inner: str = ""
+
+    def under(self, name: str) -> Block:
+        return Block(self.columns, join(name, self.path), self.keys, self.inner)
+
+    def names(self) -> list[str]:
+        if self.keys is None:
+            return [join(self.path, name) for name in self.columns]
+        start, ends = f"{self.path}/" if self.path else "", [join(self.inner, name) for name in self.columns]
+        return [f"{start}{key}/{end}" for key in map(key_text, self.keys) for end in ends]
+
+    def values(self) -> list[Any]:
+        return list(chain.from_iterable(zip(*self.columns.values(), strict=True)))
+
+
+class Figure(NamedTuple):
+    #: The flat name.
+    name: str
+    metric: str
+    #: The slice's key as text, or None for a figure of all rows.
+    slice: str | None
+    #: The name within the metric. It is empty for a counter of one number.
+    figure: str
+    value: int | float
+
+
+def columns_of(name: str, values: Array) -> dict[str, list[Any]]:
+    """Give a column for each index after the axis of slots. It takes the place of "{}" in the name, or follows it."""
+    if values.ndim == 1:
+        return {name: values.tolist()}
+    indices = ["/".join(map(str, index)) for index in np.ndindex(values.shape[1:])]
+    names = [name.replace("{}", index) if "{}" in name else join(name, index) for index in indices]
+    return dict(zip(names, values.reshape(len(values), len(names)).T.tolist(), strict=True))
+
+
+def key_text(key: Any) -> str:
+    return "/".join(map(str, parts_of_key(key))) if type(key) is tuple else str(key)
+
+
+class Table:
+    def __init__(self, blocks: list[Block], selection: Selection = EVERYTHING) -> None:
+        self.blocks, self.selection = blocks, selection
+
+    def __iter__(self) -> Iterator[Figure]:
+        for block in self.blocks:
+            metric, keys = (
+                join(block.path, block.inner),
+                [None] if block.keys is None else map(key_text, block.keys),
+            )
+            places = ((key, figure) for key in keys for figure in block.columns)
+            for name, (key, figure), value in zip(block.names(), places, block.values(), strict=True):
+                if value is not None and self.selection.matches(name):
+                    yield Figure(name, metric, key, figure, value)
+
+    def flat(self) -> Figures:
+        figures: Figures = {}
+        for block in self.blocks:
+            names, values = block.names(), block.values()
+            if self.selection.patterns or None in values:
+                kept = [
+                    i
+                    for i, value in enumerate(values)
+                    if value is not None and self.selection.matches(names[i])
+                ]
+                names, values = [names[i] for i in kept], [values[i] for i in kept]
+            expected = len(figures) + len(names)
+            figures.update(zip(names, values, strict=True))
+            if len(figures) != expected:
+                _refuse_repeats([figure.name for figure in self])
+        return figures
+
+
+def _refuse_repeats(names: list[str]) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise InputError(f"Two figures would be named {name!r}. Rename the entry or key that has a '/'.")
+        seen.add(name)
+
+
+def combine(*groups: Figures) -> Figures:
+    _refuse_repeats([name for group in groups for name in group])
+    return {name: value for group in groups for name, value in group.items()}

@@ -1,0 +1,59 @@
+"""The columns of one call, as the user gave them. Each is converted at most once, however many metrics read it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar
+
+from .._types import Array
+from .arrays import to_numbers
+from .keys import KeyColumn, key_column
+from .shapes import Shape
+
+T = TypeVar("T")
+
+
+class Demand(NamedTuple):
+    """What a wrapper asks of the rows: that they fit a column of its own, and have a value in it."""
+
+    name: str
+    shape: Shape
+    #: Marks the rows that lack a value, if any does.
+    missing: Array | None
+    shown: Callable[[int], str]
+
+
+class Batch:
+    def __init__(self, given: dict[str, Any], demands: tuple[Demand, ...] = ()) -> None:
+        self.given, self.demands = given, demands
+        self._found: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, find: Callable[..., T], *arguments: Any) -> T:
+        """Give what `find` gave the first time that this key was asked for."""
+        if key not in self._found:
+            self._found[key] = find(*arguments)
+        found: T = self._found[key]
+        return found
+
+    def numbers(self, name: str) -> Array:
+        return self.once(name, to_numbers, self.given[name], name)
+
+    def keys(self, name: str) -> KeyColumn:
+        return self.once(("keys", name), key_column, self.given[name], name)
+
+    def demanding(self, demand: Demand) -> Batch:
+        """Give the same columns, for metrics inside a wrapper."""
+        inner = Batch(self.given, (*self.demands, demand))
+        inner._found = self._found
+        return inner
+
+    def replacing(self, columns: dict[str, Any]) -> Batch:
+        """Give a batch with other values in some columns. None takes a column away."""
+        given = {name: value for name, value in {**self.given, **columns}.items() if value is not None}
+        other = Batch(given, self.demands)
+        other.once(("huge weights",), self.huge_weights)
+        return other
+
+    def huge_weights(self) -> list[bool]:
+        """A list that is not empty once some metric has found weights whose sum may pass float64's range."""
+        return self.once(("huge weights",), list)

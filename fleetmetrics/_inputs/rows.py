@@ -1,0 +1,140 @@
+"""The rows of a batch that count. An error names the argument, the row and the value."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import NoReturn
+
+import numpy as np
+
+from .._errors import InputError
+from .._types import Array
+from .arrays import packed
+from .batch import Batch
+from .columns import Column
+from .keys import Keys
+from .shapes import Shape, leads, mismatch, spread, trimmed
+
+_OMIT = "Pass nan_policy='omit' to skip rows with a NaN."
+#: Adding less than this can never take a finite total past float64's range.
+_HUGE_SUM = 1e280
+
+
+def lead_of(columns: Mapping[str, Column]) -> str:
+    """The column that gives the rows their shape. Scores may have an axis more than the labels."""
+    return "label" if "label" in columns else next(iter(columns))
+
+
+class Rows:
+    """Checked columns, by name. Padding is gone, and so are rows with a NaN if the policy is to omit them."""
+
+    def __init__(
+        self, batch: Batch, columns: Mapping[str, Column], nan_policy: str, is_known_good: bool
+    ) -> None:
+        self._batch, self._columns = batch, columns
+        lead = lead_of(columns)
+        #: The shape in which the rows were given.
+        self.shape: Shape = columns[lead].shape(batch, lead)
+        self._values = {name: column.read(batch, name, self.shape, lead) for name, column in columns.items()}
+        self._keys: dict[str, Keys] = {}
+        #: Where the rows that count stood in the flat batch, unless they are all of it. And the omitted ones.
+        self.kept_rows: Array | None = None
+        self.omitted_rows: Array | None = None
+        #: A float64 for each row, or None if all weigh 1. The engine applies it to the terms.
+        self.weight = self._read_weight()
+        for name, column in columns.items():
+            self._keep(column.counted(self._values[name]))
+        self._keep(None if self.weight is None else self.weight != 0)
+        self._meet_demands(lead, nan_policy)
+        if not is_known_good:
+            self._check(nan_policy)
+        for name, column in columns.items():
+            self._values[name] = column.converted(self, name)
+
+    def __getitem__(self, name: str) -> Array:
+        return self._values[name]
+
+    def __len__(self) -> int:
+        return math.prod(self.shape) if self.kept_rows is None else len(self.kept_rows)
+
+    def keys(self, name: str) -> Keys:
+        if name not in self._keys:
+            column, places = self._batch.keys(name), self._values[name]
+            is_whole = self.kept_rows is None and len(places) == len(column.codes)
+            self._keys[name] = column.checked(None if is_whole else places)
+        return self._keys[name]
+
+    def require(self, name: str, good: Array, what: str) -> None:
+        """Refuse the batch unless every row is `good`. The error ends with "It must be <what>."."""
+        if not good.all():
+            self._refuse(name, int(good.reshape(len(good), -1).all(axis=1).argmin()), f"It must be {what}.")
+
+    def _refuse(self, name: str, row: int, cure: str) -> NoReturn:
+        if name == "weight" and self.weight is not None:
+            shown = str(self.weight[row])
+        elif name in self._keys:
+            shown = repr(self[name][row : row + 1].tolist()[0])
+        else:
+            shown = self._columns[name].shown(self._batch, name, self[name][row])
+        raise InputError(f"{name} holds {shown} at row {self._place(row)}. {cure}")
+
+    def _place(self, row: int) -> object:
+        flat = row if self.kept_rows is None else int(self.kept_rows[row])
+        return flat if len(self.shape) < 2 else tuple(map(int, np.unravel_index(flat, self.shape)))
+
+    def _read_weight(self) -> Array | None:
+        if self._batch.given.get("weight") is None:
+            return None
+        weights = self._batch.numbers("weight")
+        if not weights.ndim:
+            return np.full(math.prod(self.shape), weights, np.float64)
+        if not leads(trimmed(weights.shape), self.shape):
+            raise mismatch(next(iter(self._columns)), self.shape, "weight", weights.shape)
+        return spread(packed(weights.reshape(-1), np.float64), self.shape)
+
+    def _keep(self, wanted: Array | None) -> None:
+        if wanted is not None and not wanted.all():
+            rows = np.flatnonzero(wanted)
+            self.kept_rows = rows if self.kept_rows is None else self.kept_rows[rows]
+            self._values = {name: values[rows] for name, values in self._values.items()}
+            self.weight = None if self.weight is None else self.weight[rows]
+
+    def _omit(self, missing: Array) -> None:
+        rows = np.flatnonzero(missing) if self.kept_rows is None else self.kept_rows[missing]
+        self.omitted_rows = rows if self.omitted_rows is None else np.sort(np.r_[self.omitted_rows, rows])
+        self._keep(~missing)
+
+    def _meet_demands(self, lead: str, nan_policy: str) -> None:
+        for demand in self._batch.demands:
+            if not leads(demand.shape, self.shape):
+                raise mismatch(lead, self.shape, demand.name, demand.shape)
+            if demand.missing is None:
+                continue
+            places = spread(np.arange(len(demand.missing)), self.shape)
+            places = places if self.kept_rows is None else places[self.kept_rows]
+            if (missing := demand.missing[places]).any():
+                if nan_policy == "raise":
+                    row = int(places[missing.argmax()])
+                    raise InputError(f"{demand.name} holds {demand.shown(row)} at row {row}. {_OMIT}")
+                self._omit(missing)
+
+    def _check(self, nan_policy: str) -> None:
+        for name, column in {**self._columns, "weight": _WEIGHT}.items():
+            values = self.weight if name == "weight" else self[name]
+            missing = None if values is None else column.missing(self._batch, name, values)
+            if missing is not None and missing.any():
+                if nan_policy == "raise":
+                    self._refuse(name, int(missing.argmax()), _OMIT)
+                self._omit(missing)
+        if self.weight is not None and len(self.weight):
+            greatest = float(self.weight.max())
+            if self.weight.min() < 0 or greatest == math.inf:
+                self.require("weight", (self.weight > 0) & (self.weight < np.inf), "finite, and not negative")
+            if greatest * len(self.weight) > _HUGE_SUM:
+                self._batch.huge_weights().append(True)
+        for name, column in self._columns.items():
+            column.check(self, name)
+
+
+_WEIGHT = Column()

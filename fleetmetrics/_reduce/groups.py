@@ -1,0 +1,138 @@
+"""Brings the rows of each group together on one rank, and sums what a metric makes of each group.
+
+A hash of the group only chooses the rank that gets its rows. Groups are told apart by their whole value.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._errors import MismatchError
+from .._inputs.keys import numbered_objects
+from .._state.packing import utf8
+from .._state.rows import MIXED_GROUPS, RowStore, concatenate, from_parcel, length, picked, to_parcel
+from .._state.summaries import GroupedRequest, Summary
+from .._transport.link import Link
+from .._types import Array, Arrays
+from .sorting import changes, refine
+
+_EXAMPLES = {"f": np.zeros(1), "i": np.zeros(1, np.int64), "b": np.zeros(1, bool)}
+
+
+class Groups:
+    """Whole groups, one after another. `groups[name]` is a column, with each group's rows in rising order."""
+
+    def __init__(self, columns: Arrays, starts: Array) -> None:
+        self._columns = columns
+        #: The first row of each group, and its number of rows.
+        self.starts = starts
+        self.lengths: Array = np.diff(starts, append=length(columns))
+        #: Each row's weight, or None if all weigh 1.
+        self.weight = columns.get("weight")
+
+    def __getitem__(self, name: str) -> Array:
+        return self._columns[name]
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def sum(self, values: Array) -> Array:
+        """Add up a value of each row within each group."""
+        return np.add.reduceat(values, self.starts, dtype=np.float64)
+
+    def spread(self, values: Array) -> Array:
+        """Give each row the value of its group."""
+        return np.repeat(values, self.lengths)
+
+
+def _owners(rows: Arrays, size: int) -> Array:
+    if "text" in rows:
+        codes, names = numbered_objects(rows["text"].tolist())
+        bits = np.fromiter(map(zlib.crc32, utf8(names)), np.uint64, len(names))[codes]
+    else:
+        bits = rows["id"].view(np.uint64)
+    # Ids often share their low bits or their high ones, so mix them before dividing.
+    mixed = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    return (((mixed >> np.uint64(32)) * np.uint64(size)) >> np.uint64(32)).view(np.int64)
+
+
+def _shares(rows: Arrays, size: int) -> Iterator[tuple[int, Arrays]]:
+    order = np.arange(length(rows))
+    bounds = np.searchsorted(refine(order, _owners(rows, size)), np.arange(size + 1))
+    for rank in np.flatnonzero(np.diff(bounds)).tolist():
+        yield rank, picked(rows, order[bounds[rank] : bounds[rank + 1]])
+
+
+def _exchange(stores: list[RowStore], link: Link) -> list[list[Arrays]]:
+    """Give, for each store, the pieces that this rank owns."""
+    if link.size == 1:
+        return [store.chunks for store in stores]
+    parcels: list[Arrays] = [{} for _ in range(link.size)]
+    for index, store in enumerate(stores):
+        for rank, share in _shares(store.table(), link.size) if store.chunks else ():
+            parcels[rank].update(to_parcel(share, str(index)))
+    received = link.all_to_all(parcels)
+    return [
+        [piece for parcel in received if (piece := from_parcel(parcel, str(i)))] for i in range(len(stores))
+    ]
+
+
+def _grouped(rows: Arrays, order_by: str | None) -> tuple[Groups, Array | None]:
+    """Give the groups, and the slot of each. A key with rows in two slots is a group in each."""
+    order = np.arange(length(rows))
+    if order_by:
+        refine(order, rows[order_by] if rows[order_by].dtype.kind == "f" else rows[order_by].astype(np.int64))
+    marks = [rows.pop(name).astype(np.int64, copy=False) for name in ("unsigned", "slot") if name in rows]
+    for mark in marks:
+        refine(order, mark)
+    key = numbered_objects(rows.pop("text").tolist())[0] if "text" in rows else rows.pop("id")
+    is_first = changes(refine(order, key))
+    for mark in marks:
+        is_first |= changes(mark[order])
+    starts = np.flatnonzero(is_first)
+    return Groups(picked(rows, order), starts), order[starts]
+
+
+def _sums(request: GroupedRequest, pieces: list[Arrays]) -> dict[str, Array]:
+    if len({"text" in piece for piece in pieces}) != 1:  # A made-up group shows what the sums are named.
+        example = {name: _EXAMPLES[kind] for name, kind in request.children["all"].columns.items()}
+        return dict.fromkeys(request.group_terms(Groups(example, _EXAMPLES["i"])), np.zeros(request.slots))
+    rows = concatenate(pieces)
+    slot = rows.get("slot")
+    groups, first_rows = _grouped(rows, request.order)
+
+    def summed(terms: Any) -> Array:
+        terms = np.broadcast_to(terms, len(groups)).astype(np.float64, copy=False)
+        if slot is None:
+            return np.r_[terms.sum(), np.zeros(request.slots - 1)]
+        return np.bincount(slot[first_rows], terms, request.slots)
+
+    return {name: summed(terms) for name, terms in request.group_terms(groups).items()}
+
+
+def group_sums(requests: list[GroupedRequest], link: Link) -> list[Summary]:
+    stores: list[RowStore] = [request.children["all"] for request in requests]
+    try:
+        with np.errstate(all="ignore"):
+            sums = [_sums(*each) for each in zip(requests, _exchange(stores, link), strict=True)]
+    except ValueError as error:
+        if link.size == 1:
+            raise
+        # Only this rank has these groups. As one of our own errors, it would pass for one that all have raised.
+        raise RuntimeError(f"group_terms failed on rank {link.rank}: {error}") from error
+    kinds = [[store.has_text is True, store.has_text is False] for store in stores]
+    flat = np.concatenate(
+        [np.ravel(kinds), *(each[name] for each in sums for name in sorted(each))], dtype=np.float64
+    )
+    link.all_reduce(flat, "sum")
+    if flat[: 2 * len(stores)].reshape(-1, 2).all(axis=1).any():
+        raise MismatchError(MIXED_GROUPS)
+    summaries, start = [], 2 * len(stores)
+    for request, each in zip(requests, sums, strict=True):
+        table = flat[start : (start := start + len(each) * request.slots)].reshape(len(each), request.slots)
+        summaries.append(Summary.of(dict(zip(sorted(each), table, strict=True)), request.slots))
+    return summaries

@@ -1,0 +1,94 @@
+"""Changes state all at once or not at all.
+
+Whatever can fail or take long happens first, and only lists the steps that would change the state. Each step
+is a function written in C, and one call written in C runs them all. Python runs signal handlers only between
+its own instructions, so neither a handler nor a KeyboardInterrupt can come between two steps.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from operator import methodcaller
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+#: Guards every state. One lock cannot deadlock, and makes a snapshot of a whole scope consistent.
+LOCK = threading.RLock()
+# A child forked while another thread holds the lock would never get it.
+os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+#: Holds one number, which is new after each change of a store.
+Version = list[int]
+
+_CALL = methodcaller("__call__")
+_next_version = count(1).__next__
+
+
+class Change:
+    def __init__(self) -> None:
+        self._checks: list[Callable[[], object]] = []
+        self._steps: list[Callable[[], object]] = []
+        #: Updates written by users, each with the store that it changes. They run first, and are undone.
+        self.own_updates: list[tuple[Any, Callable[[], object]]] = []
+        #: Whether some step is one of numpy's, which might otherwise stop to warn of an infinity.
+        self.calculates = False
+
+    def do(self, function: Callable[..., object], *arguments: object) -> None:
+        """Add a step. The function must be written in C, and must need no memory to speak of."""
+        self._steps.append(partial(function, *arguments))
+
+    def reads(self, version: Version) -> None:
+        """Say that the steps hold only while this store stays as it is now. A signal handler may change it."""
+        self._checks.append(partial(version.index, version[0]))
+
+    def writes(self, version: Version) -> None:
+        self.do(version.__setitem__, 0, _next_version())
+
+    def commit(self) -> bool:
+        """Run every step. Gives False, having run none, if they are out of date."""
+        started: list[bool] = []
+        steps = map(_CALL, [*self._checks, partial(started.append, True), *self._steps])
+        try:
+            if self.calculates:
+                with np.errstate(all="ignore"):
+                    deque(steps, 0)
+            else:
+                deque(steps, 0)
+        except ValueError as error:
+            is_from_handler = error.__traceback__ is not None and error.__traceback__.tb_next is not None
+            if started or is_from_handler:
+                raise
+        return bool(started)
+
+
+class _Immediate(Change):
+    def do(self, function: Callable[..., object], *arguments: object) -> None:
+        function(*arguments)
+
+    def reads(self, version: Version) -> None:
+        return None
+
+    def writes(self, version: Version) -> None:
+        return None
+
+
+#: Takes each step at once. It is for private stores, which nothing else can see half changed.
+NOW: Change = _Immediate()
+
+
+def atomically(stage: Callable[[Change], T]) -> T:
+    """Let `stage` list its steps, and run them. Gives what `stage` gives."""
+    with LOCK:
+        while True:
+            change = Change()
+            result = stage(change)
+            if change.commit():
+                return result

@@ -1,0 +1,68 @@
+"""Makes an update that a user wrote all or nothing, though it changes its counters one by one."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import TypeVar
+
+from .._errors import InputError
+from .change import LOCK, Change, atomically
+from .provenance import owners
+from .store import Store, walk
+
+T = TypeVar("T")
+
+
+def all_or_nothing(
+    stores: list[Store], update: Callable[[], T], rest: Change | None = None
+) -> tuple[T, bool]:
+    """Run `update` and commit `rest`, or undo both. Gives False, having undone both, if `rest` is out of date."""
+    with LOCK:
+        backups = atomically(lambda change: [store.copy(change) for store in stores])
+        start, finish, undo, done = Change(), rest or Change(), Change(), list[bool]()
+        for store, backup in zip(stores, backups, strict=True):
+            backup.lent = store.lent
+            start.do(setattr, store, "before", store.before or (backup, sys._getframe()))
+            store.become(backup, undo)
+            for change in (finish, undo):
+                change.do(setattr, store, "before", store.before)
+        finish.do(done.append, True)
+        try:
+            start.commit()
+            return update(), finish.commit()
+        finally:
+            if not done:
+                undo.commit()
+                for store, backup in zip(stores, backups, strict=True):
+                    if len(walk(store)) != len(walk(backup)):  # The update declared a counter.
+                        atomically(lambda change: store.become(backup, change))  # noqa: B023
+
+
+def _is_in_signal_handler(below: FrameType) -> bool:
+    """Python calls a handler with the frame that it interrupted, which is also the handler's caller."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame is not below:
+        code, values = frame.f_code, frame.f_locals
+        for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + 1]:
+            value = values.get(name)
+            if any(
+                each is frame.f_back is not None for each in (value if type(value) is tuple else (value,))
+            ):
+                return True
+        frame = frame.f_back
+    return False
+
+
+def settled(owner: Store) -> Store:
+    """Give the store, or what it was before the update that a signal handler has interrupted."""
+    return owner.before[0] if owner.before and _is_in_signal_handler(owner.before[1]) else owner
+
+
+def refuse_while_updating(store: Store) -> None:
+    if any(settled(owner) is not owner for _, owner in owners(store)):
+        raise InputError(
+            "A signal handler cannot reset or replace a metric in the middle of that metric's own update(). "
+            "Let the handler set a flag, and act on it between batches."
+        )
