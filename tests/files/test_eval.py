@@ -195,7 +195,7 @@ def test_rows_with_no_key_are_omitted(evaluate):
 def test_slicing_by_user_points_to_group(evaluate):
     assert (
         "--group"
-        in evaluate("label,score,k\n" + "".join(f"1,1,{k}\n" for k in range(20_000)), "--by", "k").refusal
+        in evaluate("label,score,k\n" + "".join(f"1,1,{k}\n" for k in range(1_000_001)), "--by", "k").refusal
     )
 
 
