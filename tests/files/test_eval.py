@@ -192,6 +192,7 @@ def test_rows_with_no_key_are_omitted(evaluate):
     assert figures.items() >= {"count": 1, "omitted": 3, "a/omitted": 1}.items()
 
 
+@pytest.mark.heavy
 def test_slicing_by_user_points_to_group(evaluate):
     assert (
         "--group"
