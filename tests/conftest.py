@@ -12,14 +12,18 @@ def pytest_addoption(parser):
     beside_python = str(Path(sys.executable).with_name("mpirun"))
     parser.addoption("--mpirun", default=beside_python, help="the command that starts ranks")
     parser.addoption("--heavy", action="store_true", help="also run the tests that need minutes or gigabytes")
+    parser.addoption(
+        "--browser", action="store_true", help="also run the tests of the live page and Prometheus"
+    )
 
 
 def pytest_collection_modifyitems(config, items):
     for item in items:
         if "mpirun" in item.fixturenames:
             item.add_marker(pytest.mark.launches)
-        if item.get_closest_marker("heavy") and not config.getoption("--heavy"):
-            item.add_marker(pytest.mark.skip(reason="needs --heavy"))
+        for kind in ("heavy", "browser"):
+            if item.get_closest_marker(kind) and not config.getoption(f"--{kind}"):
+                item.add_marker(pytest.mark.skip(reason=f"needs --{kind}"))
 
 
 @pytest.fixture

@@ -106,6 +106,12 @@ class ExitHooks:
     def note_crash(self, cause: str) -> None:
         self._crash = self._crash or cause
 
+    def crash(self) -> str | None:
+        """At exit, why this process is failing, if it is known to be."""
+        if self._crash is None and _is_uncaught(getattr(sys, "last_traceback", None)):
+            return _raised(sys.last_value or Exception())
+        return self._crash
+
     def watch(self) -> None:
         """Chain a hook behind the current `sys.excepthook`."""
         previous = sys.excepthook

@@ -6,10 +6,12 @@ from abc import ABC, abstractmethod
 from types import TracebackType
 from typing import TYPE_CHECKING
 
+from .._errors import RankError
 from .._types import Array, Arrays
 
 if TYPE_CHECKING:
     from .agreement import Call
+    from .backlog import Backlog
 
 Numbers = tuple[float, float, float, float]
 NO_NUMBERS: Numbers = (0.0, 0.0, 0.0, 0.0)
@@ -20,11 +22,25 @@ class Link(ABC):
 
     rank: int
     size: int
+    is_connected = True
     #: Why this link cannot be used. It is for good: a late payload could meet another call's header.
     failure: str | None = None
+    #: The calls in flight, once there have been any.
+    backlog: Backlog | None = None
+    #: Whether a thread may use this link while another makes the job's own collectives.
+    allows_threads = True
+
+    def require_alive(self) -> None:
+        if self.failure is not None:
+            raise RankError(f"The ranks can no longer communicate: {self.failure}. Restart the job.")
+
+    def connect(self) -> None:
+        """Join the other ranks, unless that has been done."""
+        return None
 
     def __enter__(self) -> None:
-        return None
+        if self.backlog is not None:
+            self.backlog.finish()
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None

@@ -22,7 +22,9 @@ _TYPES = {"f": MPI.DOUBLE, "i": MPI.INT64_T}
 class MpiLink(Peers):
     def __init__(self, comm: MPI.Comm) -> None:
         super().__init__(comm.rank, comm.size)
+        self.allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         self._comm = comm
+        self._joining: tuple[MPI.Comm, MPI.Request] | None = None
         self._payloads: MPI.Comm = MPI.COMM_NULL
         self._notes: MPI.Comm = MPI.COMM_NULL
         self._sending: list[MPI.Request] = []
@@ -34,12 +36,14 @@ class MpiLink(Peers):
         self._goodbye: MPI.Request | None = None
         self._crashes = np.zeros(1)
 
-    def _connect(self) -> None:
-        self._payloads = self._duplicate(self._comm)
-        self._notes = self._duplicate(self._payloads)
+    def start_connecting(self) -> None:
+        self._joining = self._joining or self._comm.Idup()
 
-    def _duplicate(self, comm: MPI.Comm) -> MPI.Comm:
-        duplicate, request = comm.Idup()
+    def _connect(self) -> None:
+        self._payloads = self._await_duplicate(*self._joining or self._comm.Idup())
+        self._notes = self._await_duplicate(*self._payloads.Idup())
+
+    def _await_duplicate(self, duplicate: MPI.Comm, request: MPI.Request) -> MPI.Comm:
         self.wait(request.Test, duplicate)
         return duplicate
 

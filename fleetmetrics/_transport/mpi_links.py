@@ -1,4 +1,4 @@
-"""Keeps the links of each communicator, and says goodbye on each before MPI ends."""
+"""Keeps the link of each communicator, and says goodbye on each before MPI ends."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from mpi4py import MPI
 from .._errors import InputError, LaunchError, name_ranks
 from .._launch import exits
 from .._launch.patience import LOOK_EVERY_SECONDS, PATIENCE
+from . import backlog
 from .mpi import MpiLink
 
 #: How long a crashed rank lets the others raise, print and save, before it ends the job.
@@ -72,7 +73,7 @@ class MpiLinks:
         #: MPI_Finalize.
         self._abort_is_coming = False
 
-    def link_for(self, comm: Any, channel: str) -> MpiLink | None:
+    def link_for(self, comm: Any) -> MpiLink | None:
         """Give a link that may not be connected yet, or None for a communicator of one rank."""
         if self._ended or MPI.Is_finalized():
             raise LaunchError(
@@ -85,14 +86,12 @@ class MpiLinks:
         if comm.size == 1:
             return None
         key = self._install() if self._key is None else self._key
-        channels: dict[str, MpiLink] | None = comm.Get_attr(key)
-        if channels is None:
+        link: MpiLink | None = comm.Get_attr(key)
+        if link is None:
             self._free_answered()
-            comm.Set_attr(key, channels := {})
-        if channel not in channels:
-            channels[channel] = MpiLink(comm)
-            self._links.append(channels[channel])
-        return channels[channel]
+            comm.Set_attr(key, link := MpiLink(comm))
+            self._links.append(link)
+        return link
 
     def _install(self) -> int:
         self._key = MPI.Comm.Create_keyval(delete_fn=self._on_free)
@@ -119,13 +118,14 @@ class MpiLinks:
             time.sleep(2 * exits.OUTPUT_SECONDS)
             exits.end_job(MPI)
 
-    def _on_free(self, comm: MPI.Comm, key: int, channels: dict[str, MpiLink]) -> None:
+    def _on_free(self, comm: MPI.Comm, key: int, link: MpiLink) -> None:
         if self._ended:
             return
-        for link in channels.values():
-            link.leave("freed the communicator without making this call", at_once=link.is_in_a_call)
-            self._links.remove(link)
-            self._leaving.append(link)
+        if link.backlog is not None:
+            link.backlog.finish()
+        link.leave("freed the communicator without making this call", at_once=link.is_in_a_call)
+        self._links.remove(link)
+        self._leaving.append(link)
 
     def _free_answered(self) -> None:
         for link in [link for link in self._leaving if link.has_left()]:
@@ -138,6 +138,7 @@ class MpiLinks:
     def _leave_all(self, crash: str | None, how: str) -> None:
         if self._ended or MPI.Is_finalized():
             return
+        backlog.finish_all(has_crashed=bool(crash))
         self._ended = True
         links = [*self._links, *self._leaving]
         for link in links:

@@ -44,8 +44,6 @@ class Peers(Link):
         self.is_connected = False
         self.is_in_a_call = False
         self.timed_out = False
-        #: False for a channel that one thread of ours has to itself.
-        self.checks_threads = True
         #: Whether the job has used other communicators too.
         self.has_siblings: Callable[[], bool] = lambda: False
         # Re-entrant, so that a signal handler that interrupts a call gets an error and not a deadlock.
@@ -91,7 +89,15 @@ class Peers(Link):
         """Give this link's ranks among these tasks of srun."""
         return tasks if step_size == self.size else []
 
+    def _is_in_background(self) -> bool:
+        return self.backlog is not None and self.backlog.is_own_thread
+
+    def start_connecting(self) -> None:
+        """Do the part of `connect` that must keep its place among the job's own collectives. It does not wait."""
+
     def connect(self) -> None:
+        if self.is_connected:
+            return
         with self:
             if not self.is_connected:
                 self._connect()
@@ -109,6 +115,8 @@ class Peers(Link):
             self._announce()
 
     def __enter__(self) -> None:
+        if self.backlog is not None:
+            self.backlog.give_way()
         if not self._lock.acquire(False):
             self._await_turn()
         if self.is_in_a_call:
@@ -125,7 +133,7 @@ class Peers(Link):
                 self._listen_until(lambda: self.failure is not None, 0.05)
             self._last_call = now
             if self.failure is not None:
-                raise RankError(f"The ranks can no longer communicate: {self.failure}. Restart the job.")
+                self.require_alive()
         except BaseException:
             self._lock.release()
             raise
@@ -176,7 +184,7 @@ class Peers(Link):
 
     def _sum_headers(self, call: Call, refuses: int, numbers: Numbers) -> Any:
         header, self._call = self._header, call.name
-        in_a_thread = get_ident() != self._main_thread and self.checks_threads
+        in_a_thread = get_ident() != self._main_thread and not self._is_in_background()
         HEADER.pack_into(header, 0, *call.digest, refuses, 0, 0, in_a_thread, *numbers)
         self.wait(self._start_reduce(header, "sum"), header)
         sums = HEADER.unpack_from(header)
@@ -221,7 +229,8 @@ class Peers(Link):
             for _ in range(16):
                 if done():
                     return
-            self._wait_long(done, _BUSY_SECONDS + nbytes * _BUSY_SECONDS_A_BYTE)
+            busy = 0 if self._is_in_background() else _BUSY_SECONDS  # The job needs the core, and the GIL.
+            self._wait_long(done, busy + nbytes * _BUSY_SECONDS_A_BYTE)
         except BaseException as error:
             keep_for_ever((done, buffers))  # The library may still write to them.
             self.fail(f"rank {self.rank} raised {error!r} while it waited in {self._call}")

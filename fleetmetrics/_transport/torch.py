@@ -28,7 +28,7 @@ _LISTEN_EVERY_SECONDS = 0.1
 
 
 class TorchLink(Peers):
-    def __init__(self, group: Any, channel: str) -> None:
+    def __init__(self, group: Any) -> None:
         super().__init__(group.rank(), group.size())
         try:
             store = dist.distributed_c10d._get_process_group_store(group)
@@ -36,7 +36,7 @@ class TorchLink(Peers):
         except KeyError:
             raise InputError("comm is a torch process group that has been destroyed.") from None
         # Sibling groups may share a store and its prefix.
-        name = blake2b(ascii((members, channel)).encode(), digest_size=8).hexdigest()
+        name = blake2b(ascii(members).encode(), digest_size=8).hexdigest()
         self._lobby = dist.PrefixStore(f"fleetmetrics/{name}", store)
         # Until the ranks have met, their notes go where those of an earlier group or attempt are least likely
         # to be. They cannot meet there too: after a restart, each host of torchrun has its own count.

@@ -20,16 +20,13 @@ if TYPE_CHECKING:
     from .mpi_links import MpiLinks
     from .peers import Peers
 
-#: The channel of blocking calls. Each other name gives another private link over the same ranks.
-BLOCKING = ""
-
 
 class World:
     def __init__(self) -> None:
         self.hooks = ExitHooks()
         self._membership = Membership(self.hooks)
         self._mpi_links: MpiLinks | None = None
-        self._torch_links: weakref.WeakKeyDictionary[Any, dict[str, Peers]] = weakref.WeakKeyDictionary()
+        self._torch_links: weakref.WeakKeyDictionary[Any, Peers] = weakref.WeakKeyDictionary()
         self._paddle_links: weakref.WeakKeyDictionary[Any, Link] = weakref.WeakKeyDictionary()
         #: Held to look a link up or add it, and never while waiting for other ranks.
         self._lock = threading.RLock()
@@ -51,14 +48,14 @@ class World:
     def refuse_helper_process(self) -> None:
         self._membership.refuse_helper_process()
 
-    def link(self, comm: Any = None, channel: str = BLOCKING) -> Link:
+    def link(self, comm: Any = None, wait: bool = True) -> Link:
         """Give the link over `comm`, or over the default ranks.
 
-        The first use of a communicator and channel is collective, so all ranks must come to those in one order.
-        After that, the channels are independent, and a thread of its own may use each.
+        The first use of a communicator is collective. Without `wait`, it is only started, and the caller must put
+        the link's `connect` in its backlog.
         """
         default = self._default
-        if comm is None and default is not None and default.failure is None and not channel:
+        if comm is None and default is not None and default.failure is None and default.is_connected:
             return default
         if comm is not None or self._settled is not None:
             self._passes_comms = self._passes_comms or (comm is not None and comm != self._settled)
@@ -67,20 +64,20 @@ class World:
                     return ALONE
                 self.refuse_helper_process()
                 launchers.claim()
-            return self._link_over(self._settled if comm is None else comm, channel)
+            return self._link_over(self._settled if comm is None else comm, wait)
         comm = self._membership.default_comm()
-        found = self._link_over(comm, channel)
-        if is_mpi(comm) and not channel:  # Otherwise the job may yet start, or restart, torch.distributed.
+        found = self._link_over(comm, wait)
+        if is_mpi(comm):  # Otherwise the job may yet start, or restart, torch.distributed.
             self._settled, self._default = comm, found
         return found
 
-    def _link_over(self, comm: Any, channel: str) -> Link:
+    def _link_over(self, comm: Any, wait: bool) -> Link:
         if comm is None:
             return ALONE
         if is_torch(comm):
-            found = self._torch_link(comm, channel)
+            found = self._torch_link(comm)
         elif is_mpi(comm):
-            found = self._mpi_link(comm, channel)
+            found = self._mpi_link(comm)
         else:
             raise InputError(
                 f"comm is {comm!r}. It must be an mpi4py communicator, or a torch group of this rank."
@@ -88,29 +85,28 @@ class World:
         if found is None:
             return ALONE
         if not found.is_connected:
-            found.checks_threads, found.has_siblings = not channel, lambda: self._passes_comms
-            found.connect()
+            found.has_siblings = lambda: self._passes_comms
+            (found.connect if wait else found.start_connecting)()
         return found
 
-    def _torch_link(self, group: Any, channel: str) -> Peers | None:
+    def _torch_link(self, group: Any) -> Peers | None:
         from .torch import TorchLink
 
         if group.size() == 1:
             return None
         with self._lock:
-            channels = self._torch_links.setdefault(group, {})
-            if channel not in channels:
-                channels[channel] = TorchLink(group, channel)
-            return channels[channel]
+            if group not in self._torch_links:
+                self._torch_links[group] = TorchLink(group)
+            return self._torch_links[group]
 
-    def _mpi_link(self, comm: Any, channel: str) -> Peers | None:
+    def _mpi_link(self, comm: Any) -> Peers | None:
         from .mpi_links import MpiLinks
 
         if comm == sys.modules["mpi4py.MPI"].COMM_WORLD or not frameworks.running_mpi():
             self._membership.mpi_world(launchers.detect())
         with self._lock:
             self._mpi_links = self._mpi_links or MpiLinks(self.hooks)
-            return self._mpi_links.link_for(comm, channel)
+            return self._mpi_links.link_for(comm)
 
     def paddle_link(self, util: Any) -> Link:
         """Give the link over Paddle's own util, or the default one if that util reaches no other rank."""

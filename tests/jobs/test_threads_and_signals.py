@@ -74,25 +74,6 @@ in_threads(*tasks)
         assert (len(outcome.said(rank)), set(outcome.said(rank))) == (49, RIGHT)
 
 
-def test_a_second_channel_is_independent_of_the_first(mpirun):
-    outcome = mpirun(
-        2,
-        """
-        import threading
-        from fleetmetrics._transport import agreement, world
-        link = world.link(channel="background")
-        def in_background():
-            time.sleep(0.2 * rank)
-            with link:
-                say("background", link.meet(agreement.plain_call("fleet.sum", ()), (100, 0, 0, 0))[0])
-        threading.Thread(target=in_background).start()
-        time.sleep(0.1)
-        say("main", fleet.sum(1))
-    """,
-    ).quiet()
-    assert sorted(outcome.said(0)) == sorted(outcome.said(1)) == ["background 200.0", "main 2"]
-
-
 HANDLER = """
 import signal
 from mpi4py import MPI

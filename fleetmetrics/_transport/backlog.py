@@ -1,0 +1,132 @@
+"""The calls of one link that are in flight. A thread of ours makes them in order, while the job goes on.
+
+A blocking call first waits for them. So the link sees every call in the order in which the job made it, and its
+checks hold for both kinds alike.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from .._errors import InputError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+MOST_IN_FLIGHT = 64
+_IDLE_SECONDS, _SECONDS_AFTER_A_CRASH = 2.0, 0.5
+
+_backlogs: weakref.WeakSet[Backlog] = weakref.WeakSet()
+
+
+def _attempt(work: Callable[[], Any]) -> tuple[Any, BaseException | None]:
+    """A function of its own, so that the error's traceback does not keep the future alive."""
+    try:
+        return work(), None
+    except BaseException as error:
+        return None, error
+
+
+def _settle(future: Future[Any], result: Any, error: BaseException | None) -> None:
+    if error is None:
+        future.set_result(result)
+    else:
+        future.set_exception(error)
+
+
+class Backlog:
+    def __init__(self) -> None:
+        self.forget()
+        _backlogs.add(self)
+
+    def forget(self) -> None:
+        self._changed = threading.Condition()
+        #: The first is in progress. It leaves once its callbacks have run.
+        self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._thread: threading.Thread | None = None
+        self._is_in_callbacks = False
+
+    @property
+    def is_own_thread(self) -> bool:
+        return self._thread is threading.current_thread()
+
+    def wait_for_room(self) -> None:
+        self._refuse_callback()
+        with self._changed:
+            self._changed.wait_for(lambda: len(self._calls) < MOST_IN_FLIGHT)
+
+    def add(self, work: Callable[[], Any], future: Future[Any], in_background: bool) -> None:
+        with self._changed:
+            if in_background and (self._thread or self._start_thread()):
+                self._calls.append((work, future))
+                self._changed.notify_all()
+                return
+        result, error = _attempt(work)
+        if error is not None and not isinstance(error, Exception):  # Such as Ctrl-C.
+            raise error
+        _settle(future, result, error)
+
+    def give_way(self) -> None:
+        """Before a blocking call."""
+        if self._calls:
+            self._refuse_callback()
+            self.finish()
+
+    def finish(self, seconds: float | None = None) -> None:
+        """Each call has its own time-out, so this needs none."""
+        if not self.is_own_thread:
+            with self._changed:
+                self._changed.wait_for(lambda: not self._calls, seconds)
+
+    def _refuse_callback(self) -> None:
+        if self._is_in_callbacks and self.is_own_thread:
+            raise InputError(
+                "A future's callback made a collective call. Callbacks run at different moments on each rank, so "
+                "the calls could pair wrongly. Make the call from the job's own loop."
+            )
+
+    def _start_thread(self) -> bool:
+        thread = threading.Thread(target=self._work, name="fleetmetrics", daemon=True)
+        try:
+            thread.start()
+        except RuntimeError:  # Python is exiting.
+            return False
+        self._thread = thread
+        return True
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                if not self._changed.wait_for(lambda: self._calls, _IDLE_SECONDS):
+                    self._thread = None
+                    return
+            result, error = _attempt(self._calls[0][0])
+            self._is_in_callbacks = True
+            # Future logs what a callback raises, but for the likes of SystemExit, which must not end this thread.
+            _attempt(partial(_settle, self._calls[0][1], result, error))
+            self._is_in_callbacks = False
+            del result, error
+            with self._changed:
+                self._calls.popleft()
+                self._changed.notify_all()
+
+
+def finish_all(has_crashed: bool) -> None:
+    deadline = time.monotonic() + _SECONDS_AFTER_A_CRASH
+    for backlog in list(_backlogs):
+        backlog.finish(max(deadline - time.monotonic(), 0) if has_crashed else None)
+
+
+def _after_fork() -> None:
+    for backlog in _backlogs:
+        backlog.forget()
+
+
+os.register_at_fork(after_in_child=_after_fork)
