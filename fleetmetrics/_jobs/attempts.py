@@ -7,6 +7,7 @@ import weakref
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._errors import LaunchError
 from .._statfile.checkpoints import Checkpoint
 from .dumps import Place
 
@@ -23,17 +24,32 @@ class Attempt(NamedTuple):
 
 
 _NOT_RESUMED = Attempt("", None)
-_attempts: dict[tuple[str, int, int, int], Attempt] = {}
+#: The last attempt in each folder, for each place, of ranks that a launcher numbers.
+_by_place: dict[tuple[str, int, int], Attempt] = {}
+#: The last attempt that each live object was resumed in, by the folder, the object's id and any chosen rank.
+_by_object: dict[tuple[str, int, int | None], tuple[Place, Attempt]] = {}
 
 
 def begin(x: Any, directory: Path, own: Place, attempt: Attempt) -> None:
-    # With rank= one rank may resume alone, just to look. That must not part it from the others.
-    key = (os.path.realpath(directory), own.rank, own.size, id(x) if own.is_chosen else 0)
-    _attempts[key] = attempt
-    if own.is_chosen:
-        weakref.finalize(x, _attempts.pop, key, None)
+    folder = os.path.realpath(directory)
+    if (
+        not own.is_chosen
+    ):  # With rank= one rank may resume just to look, which must not part it from the others.
+        _by_place[folder, own.rank, own.size] = attempt
+    key = (folder, id(x), own.rank if own.is_chosen else None)
+    _by_object[key] = own, attempt
+    weakref.finalize(x, _by_object.pop, key, None)
 
 
 def current(x: Any, directory: Path, own: Place) -> Attempt:
-    key = (os.path.realpath(directory), own.rank, own.size)
-    return _attempts.get((*key, id(x))) or _attempts.get((*key, 0), _NOT_RESUMED)
+    folder = os.path.realpath(directory)
+    for rank in (own.rank, None):
+        place, attempt = _by_object.get((folder, id(x), rank), (None, _NOT_RESUMED))
+        if place is not None and place[:2] == own[:2]:
+            return attempt
+        if place is not None and place.size < own.size and attempt.base is not None and not own.is_chosen:
+            raise LaunchError(
+                f"This was resumed as rank {place.rank} of {place.size}, and is now rank {own.rank} of {own.size}, "
+                "so several ranks may hold the same rows. Call fleet.resume once the ranks have joined."
+            )
+    return _by_place.get((folder, own.rank, own.size), _NOT_RESUMED)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from hashlib import blake2b
 from pathlib import Path
@@ -32,8 +31,11 @@ _CALL = "fleet.resume"
 def resume(x: Any, directory: Any, step: Any, comm: Any, rank: int | None, size: int | None) -> int | None:
     link: Link = ALONE
     if rank is None and size is None:
-        with suppress(LaunchError):  # Ranks that cannot meet can still read files, as with rank=.
+        try:
             link = world.link(comm)
+        except LaunchError:  # Ranks that cannot meet can still read files, as with rank=.
+            if world.awaits_trainer():  # But Lightning's first process has taken itself for the only one.
+                raise
     own = dumps.place(comm, rank, size)
     is_joined = link.size == own.size and not own.is_chosen
 

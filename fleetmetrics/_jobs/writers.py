@@ -16,19 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import StatFileError, warn
+from .._launch import processes, variables
 from .._statfile import format as statfile
 from .._statfile.manifest import Header, Writer, writer_of
 from .birth import BIRTH
 
-#: The variables that name a job array and its task, under Slurm, LSF, Grid Engine, PBS and AWS Batch.
-_ARRAYS = (
-    ("SLURM_ARRAY_JOB_ID", "SLURM_ARRAY_TASK_ID"),
-    ("LSB_JOBID", "LSB_JOBINDEX"),
-    ("JOB_ID", "SGE_TASK_ID"),
-    ("PBS_JOBID", "PBS_ARRAY_INDEX"),
-    ("PBS_JOBID", "PBS_ARRAYID"),
-    ("AWS_BATCH_JOB_ID", "AWS_BATCH_JOB_ARRAY_INDEX"),
-)
 _POOLS = ("multiprocessing.pool", "concurrent.futures.process", "joblib.externals.loky.process_executor")
 _LOCK_SECONDS = 10
 #: A process that imports this package later than this, as a notebook does, began its job only then.
@@ -40,14 +32,6 @@ _restored: dict[str, float] = {}
 _dumped: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 
 
-def _array_task() -> tuple[str, str]:
-    for array, task in _ARRAYS:
-        if os.environ.get(task, "").isdecimal():
-            # PBS and AWS put the task in the job's id: "12[3].server", "a1b2:3".
-            return os.environ.get(array, "").partition("[")[0].partition(":")[0], os.environ[task]
-    return "", ""
-
-
 def _pool() -> int:
     multiprocessing = sys.modules.get("multiprocessing")
     if not multiprocessing or (parent := multiprocessing.parent_process()) is None:
@@ -56,24 +40,16 @@ def _pool() -> int:
     return int(parent.pid) if any(name in _POOLS for name in callers) else 0
 
 
-def _status(pid: int, field: int) -> int:
-    """A field of /proc/pid/stat, numbered as in proc(5)."""
-    return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[field - 3])
-
-
 @lru_cache(maxsize=1)
-def _pids(own: int) -> list[int]:
-    found = [own]
-    with suppress(OSError):
-        while found[-1] > 1:
-            found.append(_status(found[-1], 4))
-    return found
+def _lineage(process: str) -> list[int]:
+    return list(processes.lineage())
 
 
 def _running_since(me: Writer) -> float:
     """Of two short jobs that start together, one may dump while the other is still importing."""
     with suppress(OSError):
-        since_boot = (_status(os.getpid(), 22) + 1) / os.sysconf("SC_CLK_TCK")
+        ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])  # starttime
+        since_boot = (ticks + 1) / os.sysconf("SC_CLK_TCK")
         spawned = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + since_boot
         if 0 < me.started - spawned < _IMPORT_SECONDS:
             return spawned
@@ -81,8 +57,8 @@ def _running_since(me: Writer) -> float:
 
 
 def this_writer(chose_rank: bool) -> Writer:
-    host, ancestors = os.uname().nodename, _pids(os.getpid())
-    return Writer(host, BIRTH.mark, BIRTH.time, chose_rank, *_array_task(), ancestors, _pool(), 0.0)
+    host, ancestors = os.uname().nodename, _lineage(BIRTH.mark)
+    return Writer(host, BIRTH.mark, BIRTH.time, chose_rank, *variables.array_task(), ancestors, _pool(), 0.0)
 
 
 def note_restore(directory: Path) -> None:

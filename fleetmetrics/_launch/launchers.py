@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from .._errors import LaunchError
 from . import frameworks, processes, slurm
-from .variables import LAUNCHERS, Launch, Launcher, number, read
+from .variables import LAUNCHERS, Launch, Launcher, array_task, read
 
 WORLD_VARIABLE = "FLEETMETRICS_WORLD"
 OWNER_VARIABLE = "FLEETMETRICS_OWNER"
@@ -62,14 +62,7 @@ def detect() -> Launch | None:
 
 
 def in_job_array() -> bool:
-    indices = (
-        "SLURM_ARRAY_TASK_ID",
-        "PBS_ARRAY_INDEX",
-        "PBS_ARRAYID",
-        "SGE_TASK_ID",
-        "AWS_BATCH_JOB_ARRAY_INDEX",
-    )
-    return any(number(variable) is not None for variable in indices) or bool(number("LSB_JOBINDEX"))
+    return bool(array_task()[1])
 
 
 def is_forked() -> bool:

@@ -64,10 +64,29 @@ LAUNCHERS = (
     Launcher(TENSORFLOW, "neither", "TF_CONFIG", "TF_CONFIG"),
 )
 
+#: The variables that name a job array and its task, under Slurm, LSF, Grid Engine, PBS and AWS Batch.
+ARRAYS = (
+    ("SLURM_ARRAY_JOB_ID", "SLURM_ARRAY_TASK_ID"),
+    ("LSB_JOBID", "LSB_JOBINDEX"),
+    ("JOB_ID", "SGE_TASK_ID"),
+    ("PBS_JOBID", "PBS_ARRAY_INDEX"),
+    ("PBS_JOBID", "PBS_ARRAYID"),
+    ("AWS_BATCH_JOB_ID", "AWS_BATCH_JOB_ARRAY_INDEX"),
+)
+
 
 def number(variable: str) -> int | None:
     text = os.environ.get(variable, "")
     return int(text) if text.isdecimal() else None
+
+
+def array_task() -> tuple[str, str]:
+    """The job array and this task's id in it. Outside an array both are empty."""
+    for array, task in ARRAYS:
+        if (index := number(task)) or (index == 0 and task != "LSB_JOBINDEX"):  # LSF gives a plain job 0.
+            # PBS and AWS put the task in the job's id: "12[3].server", "a1b2:3".
+            return os.environ.get(array, "").partition("[")[0].partition(":")[0], str(index)
+    return "", ""
 
 
 def _tensorflow_place() -> tuple[int, int] | None:

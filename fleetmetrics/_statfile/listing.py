@@ -1,4 +1,4 @@
-"""Lists the dumps or checkpoints in a folder by step, and says which are whole."""
+"""Lists the dumps or checkpoints in a folder, and says which are whole."""
 
 from __future__ import annotations
 
@@ -42,12 +42,3 @@ def stat_files(directory: Path) -> list[Path]:
     patterns = ("[!.]*.[nN][pP][zZ]", "[!.]*/[!.]*.[nN][pP][zZ]")
     files = (file for pattern in patterns for file in directory.glob(pattern))
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
-
-
-def dumps_by_step(directory: Path) -> list[Dump]:
-    """The dumps in `directory` and in its subfolders. Of two at one step, the one written later comes last.
-
-    Those with no step come first, in the order of their names, so that "pass-9" is before "pass-10".
-    """
-    dumps = map(inspect, dict.fromkeys(file.parent for file in stat_files(directory)))
-    return sorted(dumps, key=lambda dump: () if dump.step is None else (dump.step, dump.time or 0))

@@ -139,6 +139,22 @@ def test_ranks_that_cannot_be_joined_resume_each_by_itself(tmp_path):
     assert "-of-2-" in folder.name and resumed_step(tmp_path / "ckpt") == 1
 
 
+def test_resuming_before_the_ranks_have_joined(tmp_path, monkeypatch):
+    Job(tmp_path, 2).save(1)
+    fleet.resume(metric := fm.Mean(), tmp_path)
+    for name, value in {
+        "NODE_RANK": "0",
+        "LOCAL_RANK": "1",
+        "WORLD_SIZE": "2",
+        "MASTER_ADDR": "localhost",
+    }.items():
+        monkeypatch.setenv(name, value)  # As Lightning does for the processes that it starts.
+    with pytest.raises(fm.LaunchError, match="once the trainer has started"):
+        fleet.resume(fm.Mean(), tmp_path)
+    with pytest.raises(fm.LaunchError, match="resumed as rank 0 of 1, and is now rank 1 of 2"):
+        fleet.checkpoint(metric, tmp_path, step=2)
+
+
 def test_one_rank_may_resume_just_to_look(tmp_path):
     job = Job(tmp_path, 2, resume=False)
     job.save(1)
