@@ -11,6 +11,8 @@ from sklearn.metrics import roc_auc_score
 
 import fleetmetrics as fm
 
+from .own_metrics import Everything, Panel, Wrappers
+
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 
@@ -141,6 +143,15 @@ CASES = {
     "windowed-sliced": Case(lambda: fm.Windowed(fm.Sliced(fm.AUC()), 4), plus(binary, by=COUNTRIES)),
     "custom": Case(lambda: Spread(2), values, built_in=False),
     "sliced-custom": Case(lambda: fm.Sliced(Spread()), plus(values, by=[7, 8]), built_in=False),
+    "declared": Case(Everything, plus(binary, group=np.arange(9)), built_in=False),
+    "sliced-declared": Case(
+        lambda: fm.Sliced(Everything()), plus(binary, by=[1, 2], group=COUNTRIES), built_in=False
+    ),
+    "of-metrics": Case(Panel, plus(binary, group=COUNTRIES), built_in=False),
+    "of-wrappers": Case(Wrappers, plus(binary, by=[1, 2]), built_in=False),
+    "sliced-of-metrics": Case(
+        lambda: fm.Sliced(Panel()), plus(binary, by=[1, 2], group=[4, 5, 6]), built_in=False
+    ),
     "windowed-custom": Case(lambda: fm.Windowed(Spread(), 2), values, built_in=False),
 }
 

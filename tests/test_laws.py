@@ -1,7 +1,9 @@
 """The laws that hold for every metric."""
 
+import contextlib
 import copy
 import pickle
+import sys
 import threading
 
 import numpy as np
@@ -64,7 +66,8 @@ def test_a_dump_reads_back_the_same(case, tmp_path):
     if case.built_in:
         assert_same(fm.aggregate(tmp_path), metric.compute_local(), rel=0)
     else:
-        assert fm.aggregate(tmp_path)["rows"] == metric.compute_local()["rows"]
+        rows = "rows" if "rows" in metric.compute_local() else "count"
+        assert fm.aggregate(tmp_path)[rows] == metric.compute_local()[rows]
 
 
 def through_state_dict(metric):
@@ -126,12 +129,37 @@ def test_a_metric_keeps_no_view_of_its_input(case):
 
 
 def test_threads_lose_no_count(case):
-    rows, metric, expected = case.rows(14, 40), case.make(), case.make()
-    threads = [threading.Thread(target=lambda: [metric.update(**rows) for _ in range(15)]) for _ in range(4)]
-    for thread in threads:
-        thread.start()
-    for _ in range(60):
+    """Threads switch at almost every instruction, while rows are taken out and refused updates are undone."""
+    rows, metric, expected = case.rows(14, 40, weighted=False), case.make(), case.make()
+    name = "label" if "label" in rows else "value"
+    bad, taken = {**rows, name: np.full(np.shape(rows[name]), np.nan)}, []
+
+    def work():
+        for _ in range(8):
+            metric.update(**rows)
+            with contextlib.suppress(fm.InputError):
+                metric.update(**bad)
+
+    threads, interval = [threading.Thread(target=work) for _ in range(3)], sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        for thread in threads:
+            thread.start()
+        is_window = isinstance(metric, fm.Windowed)
+        while any(thread.is_alive() for thread in threads) and len(taken) < 12 and not is_window:
+            taken.append(fleet.compute(metric, reset=True))
+        for thread in threads:
+            thread.join()
+    finally:
+        sys.setswitchinterval(interval)
+    for _ in range(24):
         expected.update(**rows)
-    for thread in threads:
-        thread.join()
-    assert_same(metric.compute_local(), expected.compute_local(), rel=1e-11)
+    whole, taken = expected.compute_local(), [*taken, metric.compute_local()]
+    counts = [name for name in whole if name.rpartition("/")[2] in ("count", "rows")]
+    assert counts and {n: sum(each.get(n, 0) for each in taken) for n in counts} == {
+        n: whole[n] for n in counts
+    }
+    for each in taken:  # Every batch is the same, so whole batches give the same shares.
+        shares = [n for n in each if n.rpartition("/")[2] in ("auc", "acc", "mae", "mean", "moment")]
+        if each[counts[0]]:
+            assert_same({n: each[n] for n in shares}, {n: whole[n] for n in shares}, rel=1e-11)

@@ -31,7 +31,6 @@ from .._types import Array, Spec
 from .definition import unwanted
 from .holder import holding, state_of
 from .metric import built_in
-from .row_metric import RowMetric
 from .signature import Signature
 from .slice_keys import SliceKeys
 from .wrapper import T, Wrapper, WrapperDefinition, byte_limit
@@ -69,7 +68,7 @@ class Sliced(Wrapper[T]):
         definition = _SlicedDefinition(metric, _column_names(by), keys)
         plain = state_of(definition.template)
         inner = {_METRIC: plain.empty(0)}
-        if not isinstance(metric, RowMetric):
+        if not _counts_its_rows(plain):
             inner[_ROWS] = _RowCounts(np.zeros(0))
         overall = holding(definition.template, plain.empty())
         slices = SliceStore(KeyTable(), Branch(inner).empty(0), limits)
@@ -106,6 +105,11 @@ def _column_names(by: Any) -> tuple[str, ...]:
             f"by is {by!r}. In the constructor it names the column of keys, or several different ones."
         )
     return names
+
+
+def _counts_its_rows(store: Any) -> bool:
+    count = None if store.is_scope else store.children.get("count")
+    return isinstance(count, Dense) and (count.shape, count.array.dtype.kind, count.rule) == ((), "i", "sum")
 
 
 class _RowCounts(Dense):

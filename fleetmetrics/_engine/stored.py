@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import InputError
 from .._figures.selection import Selection
 from .._figures.table import Block, columns_of
+from .._inputs.batch import Batch
 from .._state.counts import Dense
+from .._state.delta import Delta
 from .._state.rows import RowStore
 from .._state.store import Store, walk
 from .._types import Spec
@@ -17,11 +20,12 @@ from .counter import Counter
 from .definition import Definition, is_unwanted, unwanted
 from .fields import Counts, Field, Moments
 from .holder import Holder, definition_of, parts_of, state_of
-from .metric import KINDS, Metric
+from .metric import KINDS, Metric, engine_update
 from .parts import Parts
 from .row_fields import RankedRows, RowsBy
 from .row_metric import RowMetric
 from .scope import Scope
+from .signature import Signature
 from .sliced import DEFAULT_KEYS
 
 _TYPES = {"f": float, "i": int, "b": bool}
@@ -96,6 +100,10 @@ class Stored(Metric):
         for name, inner in spec["parts"].items():
             self._attach(name, build(inner, max_keys))
 
+    @engine_update
+    def update(self, *args: Any, **kwargs: Any) -> None:
+        self._feed(args, kwargs, self._definition())
+
     def calculate(self) -> Any:
         return self.compute_local()
 
@@ -125,6 +133,14 @@ class _StoredDefinition(Parts):
 
     def spec(self) -> Spec:
         return self._spec
+
+    def signature(self) -> Signature:
+        return Signature((), frozenset(), frozenset(), is_open=True)
+
+    def read(self, batch: Batch) -> Delta:
+        raise InputError(
+            f"{self._spec['name']} was loaded without its code. To update it, use fleet.restore."
+        )
 
     def for_figures(self, store: Any, wanted: Selection) -> Store:
         needed: Any = super().for_figures(store, wanted)

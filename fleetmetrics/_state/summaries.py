@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, NoReturn
+from typing import Any
+
+import numpy as np
 
 from .._errors import InputError
 from .._types import Array
+from .change import Change
 from .counts import Dense
 from .store import Branch
 
@@ -32,8 +35,12 @@ class Summary(Branch):
         summary.slots = slots
         return summary
 
-    def add(self, *_: Any) -> NoReturn:
-        raise InputError(
-            "While figures are computed, a metric that keeps rows holds only their summary, which cannot be "
-            "merged. Give the rows to one metric, or work on fleet.merged(metric)."
-        )
+    def add(self, other: Branch, into: Array | None, change: Change) -> None:
+        """Summaries may move to other slots, but two never add up to the summary of their rows."""
+        targets = np.arange(other.slots) if into is None else into[into >= 0]
+        if not self.is_empty() or len(np.unique(targets)) < len(targets):
+            raise InputError(
+                "While figures are computed, a metric that keeps rows holds only their summary, which cannot be "
+                "merged. Give the rows to one metric, or work on fleet.merged(metric)."
+            )
+        super().add(other, into, change)
