@@ -242,6 +242,7 @@ class _CounterDefinition(Definition):
             columns = {
                 name: [math.nan if v == untouched else v for v in each] for name, each in columns.items()
             }
+            return [Block(columns, why=lambda figure: {"it has had no value": True})]
         return [Block(columns)]
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import _kernels
 from .._errors import InputError
+from .._figures.reasons import NO_ROWS
 from .._figures.selection import Selection
 from .._figures.table import Block, columns_of
 from .._inputs.batch import Batch
@@ -144,7 +145,12 @@ class Declared(Definition):
                 f"The sums of {type(self._metric).__name__} pass the range of float64, so its figures would be "
                 "wrong. Scale the weights down."
             )
-        return [Block(self._columns(Totals(self._layout, store), store.slots, wanted))]
+        columns = self._columns(Totals(self._layout, store), store.slots, wanted)
+        return [Block(columns, why=partial(self.why_nan, store))]
+
+    def why_nan(self, store: Store, figure: str) -> Mapping[str, Any]:
+        totals = Totals(self._layout, store)
+        return {NO_ROWS: totals["count"] == 0, **self._metric.why_nan(figure, totals)}
 
     def _overflows(self, store: Any) -> bool:
         held = [

@@ -141,6 +141,13 @@ class Metric(Tree):
             raise NotImplementedError(f"{type(self).__name__} must define calculate().")
         return self.compute_local()
 
+    def why_nan(self, figure: str, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Give the reasons that this figure may be NaN, each with a bool for every slot, or one for all.
+
+        A person who reads the figure is shown the first that holds. That there are no rows needs no code.
+        """
+        return {}
+
     def __call__(self, *args: Any, **kwargs: Any) -> Figures:
         """Update, and give the figures of this batch alone."""
         definition = self._definition()

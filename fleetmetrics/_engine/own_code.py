@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
+from .._figures.reasons import NO_ROWS
 from .._figures.selection import EVERYTHING, Selection
 from .._figures.table import Block
 from .._inputs.arrays import to_array, to_numbers
@@ -18,9 +19,11 @@ from .._inputs.batch import Batch
 from .._inputs.shapes import Shape, any_within, spread, trimmed
 from .._inputs.slots import Slots
 from .._state.change import NOW, Change
+from .._state.counts import Dense
 from .._state.delta import Delta
 from .._state.store import Branch, Store
 from .._types import Array, Spec
+from .declared import Declared
 from .definition import Definition, is_unwanted, unwanted
 from .holder import holding, parts_of, state_of
 from .parts import Parts
@@ -32,7 +35,7 @@ class OwnCode(Definition):
         self,
         metric: Any,
         spec: Callable[[], Spec],
-        base: Definition | None,
+        base: Declared | None,
         own_update: bool,
         own_calculate: bool,
     ) -> None:
@@ -99,7 +102,14 @@ class OwnCode(Definition):
                 if str(name) not in columns:
                     columns[str(name)] = [None] * store.slots
                 columns[str(name)][slot] = _one_number(name, value)
-        return [Block(columns)]
+        return [Block(columns, why=partial(self._why_nan, store))]
+
+    def _why_nan(self, store: Any, figure: str) -> Mapping[str, Any]:
+        if self._base:
+            return self._base.why_nan(store, figure)
+        totals = {name: child.array for name, child in store.children.items() if isinstance(child, Dense)}
+        is_empty = [bool(parts_of(self._metric)) and own.is_empty() for own in store.split()]
+        return {NO_ROWS: is_empty, **self._metric.why_nan(figure, totals)}
 
 
 def _one_number(name: str, value: Any) -> int | float:

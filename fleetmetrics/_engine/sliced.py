@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError, listed
+from .._figures.reasons import of_slots
 from .._figures.selection import Selection
 from .._figures.table import Block
 from .._inputs.arrays import whole_number
@@ -194,7 +195,7 @@ class _SlicedDefinition(WrapperDefinition):
             keys, numbers = [keys[i] for i in large], [numbers[i] for i in large]
         for block in self.inner.figures(children[_METRIC], wanted.inside_any_slice()):
             columns = {name: list(map(values.__getitem__, numbers)) for name, values in block.columns.items()}
-            blocks.append(Block(columns, "", keys, block.path))
+            blocks.append(Block(columns, "", keys, block.path, of_slots(block.why, numbers)))
         return blocks
 
 

@@ -96,10 +96,10 @@ class Tree(Holder):
             return holding(self, snapshot(self._state))
 
     def __str__(self) -> str:
-        figures = ", ".join(f"{name}={_short(value)}" for name, value in self.compute_local().items())
-        return (
-            f"{type(self).__name__}({'global' if provenance.is_global(self._state) else 'local'}: {figures})"
-        )
+        table = local_table(self._definition(), snapshot(self._state))
+        figures = ", ".join(f"{name}={_short(value)}" for name, value in table.flat().items())
+        reach = "global" if provenance.is_global(self._state) else "local"
+        return f"{type(self).__name__}({reach}: {'; '.join([figures, *table.notes()])})"
 
     def _attach(self, name: str, part: Holder) -> None:
         def stage(change: Change) -> None:

@@ -12,6 +12,7 @@ from .._errors import InputError
 from .._state.key_table import parts_of_key
 from .._state.packing import join
 from .._types import Array, Figures
+from .reasons import Why, first_reasons, sentences, unknown
 from .selection import EVERYTHING, Selection
 
 
@@ -24,9 +25,10 @@ class Block(NamedTuple):
     #: The key of each slot, and the metric's path within a slice.
     keys: list[Any] | None = None
     inner: str = ""
+    why: Why = unknown
 
     def under(self, name: str) -> Block:
-        return Block(self.columns, join(name, self.path), self.keys, self.inner)
+        return self._replace(path=join(name, self.path))
 
     def names(self) -> list[str]:
         if self.keys is None:
@@ -76,6 +78,23 @@ class Table:
             for name, (key, figure), value in zip(block.names(), places, block.values(), strict=True):
                 if value is not None and self.selection.matches(name):
                     yield Figure(name, metric, key, figure, value)
+
+    def notes(self) -> list[str]:
+        """Say why figures are NaN, where that is known."""
+        return sentences(self._undefined())
+
+    def _undefined(self) -> Iterator[tuple[str, str | None, str, str]]:
+        for block in self.blocks:
+            keys = [None] if block.keys is None else list(map(key_text, block.keys))
+            for figure, values in block.columns.items():
+                if all(value == value for value in values):
+                    continue
+                with np.errstate(all="ignore"):
+                    reasons = first_reasons(block.why(figure), len(keys))
+                names = block._replace(columns={figure: values}).names()
+                for name, key, value, reason in zip(names, keys, values, reasons, strict=True):
+                    if reason and value != value and self.selection.matches(name):
+                        yield join(block.path, block.inner), key, figure, reason
 
     def flat(self) -> Figures:
         figures: Figures = {}

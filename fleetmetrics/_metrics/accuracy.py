@@ -149,3 +149,9 @@ class PrecisionRecall(Classifier):
             "f1": share(predicted / 2 + actual / 2),
             "acc": hits.sum(axis=1) / actual.sum(axis=1),
         }
+
+    def why_nan(self, figure: str, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {
+            "no row is predicted as 1": figure == "precision",
+            "no label is 1": figure in ("recall", "f1"),
+        }

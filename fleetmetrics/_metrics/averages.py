@@ -65,3 +65,6 @@ class Mean(RowMetric):
         total = totals["total"]
         extremes = {name: np.where(total, totals[name], np.nan) for name in ("min", "max")}
         return {"mean": totals["sum"] / total, **extremes, "total": total}
+
+    def why_nan(self, figure: str, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {"the values hold both infinities": (totals["min"] == -np.inf) & (totals["max"] == np.inf)}

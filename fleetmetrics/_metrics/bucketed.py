@@ -14,6 +14,7 @@ from .._engine.metric import built_in, engine_update
 from .._engine.row_metric import RowMetric
 from .._engine.totals import CountTotals, as_stored
 from .._errors import InputError
+from .._figures.reasons import one_class
 from .._grids import MAX_THRESHOLDS, bucket_count, lower_edges
 from .._inputs.arrays import whole_number
 from .._inputs.columns import Binary, Probability, Score
@@ -36,6 +37,15 @@ def auc_figures(
         return np.where(weighted, np.nan, found[name]) if name == "auc_stderr" else found[name]
 
     return {name: partial(figure, name) for name in ("auc", "auc_error_bound", "auc_stderr", "pr_auc")}
+
+
+def why_no_auc(figure: str, positives: Array, negatives: Array, weighted: Any) -> dict[str, Any]:
+    if figure == "copc":
+        return {"every score is 0": True}
+    reasons = one_class(positives, negatives)
+    if figure == "auc_stderr":
+        return {**reasons, "rows have weights": weighted, "a class has only one row": True}
+    return reasons
 
 
 def bucket_errors(pos: CountTotals, neg: CountTotals) -> Array:
@@ -92,6 +102,9 @@ class Bucketed(RowMetric):
         return auc_figures(
             totals["stat_pos"], totals["stat_neg"], bucket_count(self._thresholds), totals["weighted"]
         )
+
+    def why_nan(self, figure: str, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+        return why_no_auc(figure, totals["stat_pos"].total, totals["stat_neg"].total, totals["weighted"])
 
     def _histogram(self) -> tuple[Array, Array, Array]:
         with LOCK:

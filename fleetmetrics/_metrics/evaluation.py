@@ -9,6 +9,7 @@ from .._engine.definition import Definition
 from .._engine.holder import Holder
 from .._engine.metric import Metric, built_in, engine_update
 from .._engine.parts import Parts
+from .._figures.reasons import Why
 from .._figures.selection import Selection
 from .._figures.table import Block
 from .._inputs.batch import Batch
@@ -64,11 +65,13 @@ class _SideBySide(Parts):
 
     def figures(self, store: Any, wanted: Selection) -> list[Block]:
         columns: dict[str, list[Any]] = {}
+        why: dict[str, Why] = {}
         for name, each in self.parts.items():
             for block in each.figures(store.children[name], wanted):
                 columns.update({n: v for n, v in block.columns.items() if n != "omitted" or name == "ctr"})
+                why.update(dict.fromkeys(block.columns, block.why))
         if "exact" in self.parts and "auc_error_bound" in columns:
             columns["auc_error_bound"] = [
                 bound if math.isnan(bound) else 0.0 for bound in columns["auc_error_bound"]
             ]
-        return [Block(columns)]
+        return [Block(columns, why=lambda figure: why[figure](figure))]

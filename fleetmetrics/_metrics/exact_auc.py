@@ -40,6 +40,9 @@ class ExactAUC(RowMetric):
     def figures(self, totals: Mapping[str, Any]) -> Mapping[str, Any]:
         return {"auc": lambda: totals["rows"]["auc"]}
 
+    def why_nan(self, figure: str, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {"every label is the same": figure == "auc"}
+
 
 @built_in
 class GroupedAUC(RowMetric):
@@ -98,6 +101,9 @@ class GroupedAUC(RowMetric):
             "groups": lambda: totals["rows"]["scored"].astype(np.int64),
             "groups_skipped": lambda: totals["rows"]["skipped"].astype(np.int64),
         }
+
+    def why_nan(self, figure: str, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {"no group has both labels": True}
 
 
 def _running_within(shares: Array, starts: Array, lengths: Array) -> Array:

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
 
 from .. import _formulas, _kernels
 from .._engine.metric import Metric, built_in
 from .._types import Figures
+from .bucketed import why_no_auc
 
 
 def _ratio(above: float, below: float) -> float:
@@ -55,3 +60,9 @@ class PaddleCounters(Metric):
         if rows is not None:
             figures["count"] = int(rows) if rows.is_integer() else rows
         return figures
+
+    def why_nan(self, figure: str, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+        if figure == "copc" or "auc" in figure:
+            pos, neg = (totals.get(name, np.ones((1, 1))) for name in ("stat_pos", "stat_neg"))
+            return why_no_auc(figure, pos.sum(axis=1), neg.sum(axis=1), (pos % 1 + neg % 1).any(axis=1))
+        return {"the counters hold no rows": True}

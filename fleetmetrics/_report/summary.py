@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from .._engine.holder import Holder, parts_of
@@ -33,6 +33,8 @@ class Summary(NamedTuple):
     #: For each sliced metric, the figures of each key.
     slices: dict[str, dict[str, Figures]]
     by_rank: dict[int, Figures]
+    #: Sentences that say why figures are NaN.
+    notes: Callable[[], list[str]] = list
 
     def with_ranks(self) -> Figures:
         ranks = ({f"rank{rank}/{name}": v for name, v in own.items()} for rank, own in self.by_rank.items())
@@ -76,4 +78,4 @@ def summarise(table: Table, figures: Figures, by_rank: dict[int, Figures]) -> Su
                 figure.name
             )
     in_order = {path: {key: rows[key] for key in sorted(rows, key=_natural)} for path, rows in slices.items()}
-    return Summary(figures, overall, in_order, by_rank)
+    return Summary(figures, overall, in_order, by_rank, table.notes)

@@ -97,6 +97,8 @@ def as_table(summary: Summary, per_rank: bool, room: int) -> str:
     for path, rows in summary.slices.items():
         names = sorted(next(iter(rows.values())), key=lambda name: name != "count")
         pieces += matrix(path or "slice", rows, names, room)
+    if notes := summary.notes():
+        pieces.append("".join(f"{printable(note)}.\n" for note in notes))
     if per_rank:
         rows = {str(rank): own for rank, own in summary.by_rank.items()}
         names = [name for name in overall if name != "missing_ranks"]
