@@ -19,6 +19,7 @@ from ._transport import world as _world
 
 if _typing.TYPE_CHECKING:
     from collections.abc import Iterable
+    from concurrent.futures import Future
     from os import PathLike
     from pathlib import Path
     from typing import Any
@@ -34,6 +35,7 @@ __all__ = [
     "barrier_worker",
     "checkpoint",
     "compute",
+    "compute_async",
     "dump",
     "init",
     "is_first_worker",
@@ -42,6 +44,7 @@ __all__ = [
     "merged",
     "min",
     "mse",
+    "record",
     "restore",
     "resume",
     "rmse",
@@ -159,6 +162,36 @@ def compute(
     `only` is a glob or a list of them, and `min_count` leaves out slices with fewer rows over all ranks.
     """
     return _compute.compute(x, reset, only, min_count, _world.link(comm))
+
+
+def compute_async(
+    x: Metric | Scope,
+    *,
+    reset: bool = False,
+    only: str | Iterable[str] | None = None,
+    min_count: int = 0,
+    comm: Any = None,
+) -> Future[Figures]:
+    """As `compute`, of the state as it is now, but it waits for no rank. Errors come through the future."""
+    from ._jobs import in_flight
+
+    return in_flight.start(in_flight.Errand(), x, reset, only, min_count, comm)
+
+
+def record(
+    x: Metric | Scope,
+    run: str | PathLike[str],
+    *,
+    step: int,
+    reset: bool = False,
+    only: str | Iterable[str] | None = None,
+    min_count: int = 0,
+    comm: Any = None,
+) -> Future[Figures]:
+    """As `compute_async`, and rank 0 adds the figures to the folder `run`, for `fm.history` and the live page."""
+    from ._jobs import in_flight, record
+
+    return in_flight.start(record.Recording(run, step), x, reset, only, min_count, comm)
 
 
 def merged(x: X, *, comm: Any = None) -> X:

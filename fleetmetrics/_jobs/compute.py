@@ -29,6 +29,8 @@ from .checking import ALREADY_GLOBAL, checked
 
 T = TypeVar("T")
 X = TypeVar("X", bound=Tree)
+#: Runs as soon as the ranks have met and agree, on this rank's own store. It may use collectives.
+OnMeeting = Callable[[Store, Link], None]
 
 
 class Taken(NamedTuple):
@@ -48,12 +50,15 @@ def require_local(x: Any, name: str) -> None:
         raise InputError(f"What {name} was given {ALREADY_GLOBAL}")
 
 
-def take(x: Tree, name: str, wanted: Selection = EVERYTHING, loan: Loan | None = None) -> Taken:
-    """With a loan, the rows move into it, and the caller must see that they are kept or given back."""
+def take(x: Tree, name: str, wanted: Selection = EVERYTHING, loan: Loan | None = None, **terms: Any) -> Taken:
+    """With a loan, the rows move into it, and the caller must see that they are kept or given back.
+
+    `terms` are the call's other arguments on which the ranks must agree.
+    """
     require_local(x, name)
     with LOCK:
         definition = definition_of(x)
-        call = describe(name, {**definition.spec(), "reset": loan is not None, **wanted.describe()})
+        call = describe(name, {**definition.spec(), "reset": loan is not None, **wanted.describe(), **terms})
         return Taken(
             call, definition, snapshot(state_of(x)) if loan is None else loan.take(state_of(x)), wanted
         )
@@ -78,7 +83,7 @@ def _meet(taken: Taken, link: Link, notes: list[str]) -> None:
             notes.append(f"{what}. If that is one rank's saved state, its rows count once for each of them.")
 
 
-def reduced(link: Link, name: str, find: Callable[[], Taken]) -> Taken:
+def reduced(link: Link, name: str, find: Callable[[], Taken], on_meeting: OnMeeting | None = None) -> Taken:
     """Give what `find` takes, with a store that is global enough to give its figures."""
 
     def read() -> tuple[Taken, Store]:
@@ -89,6 +94,8 @@ def reduced(link: Link, name: str, find: Callable[[], Taken]) -> Taken:
     with link:
         taken, needed = checked(link, name, read)
         _meet(taken, link, notes)
+        if on_meeting is not None:
+            on_meeting(needed, link)
         store = reduce_for_figures(needed, link)
     for note in notes[:1]:  # Only now: a filter may turn a warning into an exception on this rank alone.
         warn(note)
@@ -96,11 +103,16 @@ def reduced(link: Link, name: str, find: Callable[[], Taken]) -> Taken:
 
 
 def finish(
-    link: Link, name: str, find: Callable[[], Taken], loan: Loan | None, present: Callable[[Table], T]
+    link: Link,
+    name: str,
+    find: Callable[[], Taken],
+    loan: Loan | None,
+    present: Callable[[Table], T],
+    on_meeting: OnMeeting | None = None,
 ) -> T:
     """Give the global figures in the form that `present` gives them. All ranks keep their loans, or none does."""
     try:
-        _, definition, store, wanted = reduced(link, name, find)
+        _, definition, store, wanted = reduced(link, name, find, on_meeting)
         try:
             figures = present(table_of(definition, store, wanted))
         except Exception as error:

@@ -8,12 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from .._engine.definition import local_table
+from .._engine.holder import definition_of, state_of
 from .._errors import FleetMetricsError
-from .._runs.format import Entry, Figure
+from .._runs.format import Entry, figures_of
 from .._runs.segment import Segment
 from .._runs.timeline import Timeline
 from .._statfile import listing
-from .aggregate import figures
+from .aggregate import add_up
 
 #: The name, size and time of change of each of a dump's files.
 _Stamp = list[tuple[Path, int, int]]
@@ -34,13 +36,13 @@ def _add_up(directory: Path, stamp: _Stamp) -> _Added:
             stamp, problem=dump.problem.partition(", so the figures would not be global")[0].rstrip(".") + "."
         )
     try:
-        found = figures([header.path for header in dump.headers], False)
+        state = add_up([header.path for header in dump.headers], allow_partial=False).state
+        table = local_table(definition_of(state), state_of(state))
+        values = list(table.flat().values())
     except FleetMetricsError as error:
         return _Added(stamp, problem=str(error))
     time = dump.time or max(changed for *_, changed in stamp) / 1e9
-    return _Added(
-        stamp, dump.step, Entry(0, time, [Figure(n, "", None, n) for n in found], list(found.values()))
-    )
+    return _Added(stamp, dump.step, Entry(0, time, figures_of(table), values))
 
 
 def _steps_from_names(directories: list[Path]) -> list[int]:

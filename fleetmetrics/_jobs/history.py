@@ -9,17 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import InputError, StatFileError, listed, warn
-from .._runs.format import Figure, numbered_files
+from .._runs.format import Figure, as_folder, numbered_files
 from .._runs.reader import Reader
 from .._runs.timeline import Timeline
+from .._transport.single import ALONE
 from .._types import Figures
 from .dump_history import DumpReader
-
-
-def as_folder(run: Any) -> Path:
-    if not isinstance(run, (str, os.PathLike)) or not isinstance(os.fspath(run), str) or run == "":
-        raise InputError(f"run is {run!r}. It must be the path of a folder.")
-    return Path(run)
 
 
 def runs_within(folder: Path) -> list[Path]:
@@ -44,6 +39,8 @@ def read(run: Any) -> Timeline:
     """What is left out is named in a warning. If that is everything, it is an error."""
     folder = as_folder(run)
     try:
+        if ALONE.backlog is not None:  # A process with no peers reads what it has just recorded.
+            ALONE.backlog.finish()
         timeline = Follower(folder).read()
         inner = [] if timeline.segments else runs_within(folder)
     except OSError as error:

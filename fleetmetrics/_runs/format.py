@@ -11,6 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from zlib import crc32
 
+from .._errors import InputError
+from .._figures.table import Table
+
 VERSION = 1
 OPENING = b"fleetmetrics run %6d\n" % VERSION
 ANY_OPENING = re.compile(rb"fleetmetrics run +(\d+)\n")
@@ -56,6 +59,10 @@ class Entry(NamedTuple):
     lateness: Sequence[float] = ()
 
 
+def figures_of(table: Table) -> list[Figure]:
+    return [Figure(*each[:4]) for each in table]
+
+
 def frame(kind: bytes, payload: bytes) -> bytes:
     checked = kind + struct.pack("<I", len(payload)) + payload
     return MARK + struct.pack("<I", crc32(checked)) + checked
@@ -64,6 +71,12 @@ def frame(kind: bytes, payload: bytes) -> bytes:
 def json_frame(kind: bytes, value: Any) -> bytes:
     text = json.dumps(value, separators=(",", ":")).encode()
     return frame(kind, text + b" " * (-len(text) % WORD))
+
+
+def as_folder(run: Any) -> Path:
+    if not isinstance(run, (str, os.PathLike)) or not isinstance(os.fspath(run), str) or run == "":
+        raise InputError(f"run is {run!r}. It must be the path of a folder.")
+    return Path(run)
 
 
 def numbered_files(folder: Path) -> list[tuple[int, Path]]:

@@ -34,6 +34,8 @@ _RESERVED = re.compile(
 
 @lru_cache(maxsize=4096)
 def _family_of(figure: str) -> str:
+    if not figure:  # A scope's counter has only its own name.
+        return "value"
     if figure == "count":  # A name that ends in _count belongs to a histogram.
         return "rows"
     is_fit = (

@@ -34,7 +34,9 @@ def _attempt(work: Callable[[], Any]) -> tuple[Any, BaseException | None]:
         return None, error
 
 
-def _settle(future: Future[Any], result: Any, error: BaseException | None) -> None:
+def _settle(future: Future[Any] | None, result: Any, error: BaseException | None) -> None:
+    if future is None:
+        return
     if error is None:
         future.set_result(result)
     else:
@@ -49,7 +51,7 @@ class Backlog:
     def forget(self) -> None:
         self._changed = threading.Condition()
         #: The first is in progress. It leaves once its callbacks have run.
-        self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._calls: deque[tuple[Callable[[], Any], Future[Any] | None]] = deque()
         self._thread: threading.Thread | None = None
         self._is_in_callbacks = False
 
@@ -72,6 +74,13 @@ class Backlog:
         if error is not None and not isinstance(error, Exception):  # Such as Ctrl-C.
             raise error
         _settle(future, result, error)
+
+    def add_if_busy(self, work: Callable[[], None]) -> bool:
+        """Let `work` follow the calls in flight, if there are any."""
+        with self._changed:
+            if self._calls:
+                self._calls.append((work, None))
+            return bool(self._calls)
 
     def give_way(self) -> None:
         """Before a blocking call."""

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 Numbers = tuple[float, float, float, float]
 NO_NUMBERS: Numbers = (0.0, 0.0, 0.0, 0.0)
+#: The `failure` of a link after a clean goodbye.
+LEFT_IN_GOOD_ORDER = "this rank has left"
 
 
 class Link(ABC):

@@ -12,7 +12,7 @@ from .._errors import RankError, listed, name_ranks
 from .._launch.patience import PATIENCE
 from .._types import Array
 from .agreement import HEADER
-from .link import NO_NUMBERS
+from .link import LEFT_IN_GOOD_ORDER, NO_NUMBERS
 from .peers import PIECE_BYTES, ROLL_CALL_SECONDS, Done, Peers
 
 _RULES = {"sum": MPI.SUM, "max": MPI.MAX}
@@ -165,7 +165,7 @@ class MpiLink(Peers):
         MPI.Request.Waitall(self._sending)
         self._payloads.Free()
         self._notes.Free()
-        self.failure = "this rank has left"
+        self.failure = LEFT_IN_GOOD_ORDER
 
     def start_last_barrier(self, crashed: bool) -> Done:
         """After a failure, learn whether every rank reaches its exit, and whether any has crashed."""

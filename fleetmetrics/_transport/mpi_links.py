@@ -121,11 +121,16 @@ class MpiLinks:
     def _on_free(self, comm: MPI.Comm, key: int, link: MpiLink) -> None:
         if self._ended:
             return
-        if link.backlog is not None:
-            link.backlog.finish()
-        link.leave("freed the communicator without making this call", at_once=link.is_in_a_call)
-        self._links.remove(link)
-        self._leaving.append(link)
+
+        def leave() -> None:
+            if not self._ended:
+                link.leave("freed the communicator without making this call", at_once=link.is_in_a_call)
+                self._links.remove(link)
+                self._leaving.append(link)
+
+        # MPICH may call this later, from within any call that makes progress, so it must not wait.
+        if link.backlog is None or not link.backlog.add_if_busy(leave):
+            leave()
 
     def _free_answered(self) -> None:
         for link in [link for link in self._leaving if link.has_left()]:

@@ -7,9 +7,7 @@ export function setView(changes) {
     view.delete(name);
     for (const each of [value ?? []].flat()) view.append(name, each);
   }
-  const address = new URL(location.href);
-  address.search = view;
-  history.replaceState(null, "", address);
+  history.replaceState(null, "", `?${view}`);
   dispatchEvent(new Event("view"));
 }
 
