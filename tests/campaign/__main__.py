@@ -27,14 +27,17 @@ def main():
     args = parser.parse_args()
 
     seeds, counts = range(args.first_seed, args.first_seed + args.schedules), Counter()
+    inside = 0
     for verdict in campaign(seeds, shlex.split(args.mpirun), args.jobs):
         counts[verdict.outcome, schedule(verdict.seed).kind] += 1
+        inside += verdict.is_inside
         if verdict.outcome not in GOOD:
             print(f"seed {verdict.seed}: {verdict.outcome}: {verdict.detail}", flush=True)
     print(f"| outcome | {' | '.join(FAULTS)} | all |\n|{' --- |' * (len(FAULTS) + 2)}")
     for outcome in (*GOOD, HANG, WRONG, BROKEN):
         row = [counts[outcome, kind] for kind in FAULTS]
         print(f"| {outcome} | {' | '.join(map(str, row))} | {sum(row)} |")
+    print(f"\n{inside} of {len(seeds)} faults came inside a call.")
     return any(outcome not in GOOD for outcome, _ in counts)
 
 

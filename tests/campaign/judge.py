@@ -31,6 +31,8 @@ HANG, WRONG, BROKEN = "HANG", "WRONG VALUE", "BROKEN GUARANTEE"
 class Verdict(NamedTuple):
     seed: int
     outcome: str
+    #: Whether the fault came inside a call, and not just before or after it.
+    is_inside: bool
     detail: str = ""
 
 
@@ -193,11 +195,13 @@ def judge(seed, launcher):
     with tempfile.TemporaryDirectory() as directory:
         trial, job = play(plan, launcher, Path(directory))
         outcome, problem = trial.verdict(job.status) if job else (HANG, f"no end within {LIMIT_SECONDS} s")
+    is_inside = any(each.get("is_inside") for each in trial.of("fault"))
     if outcome in GOOD:
-        return Verdict(seed, outcome)
+        return Verdict(seed, outcome, is_inside)
     stories = [
         f"rank {rank}: "
         + ", ".join(f"{e['event']} {e.get('at', '')} {e.get('error', '')}".strip() for e in log[-7:])
         for rank, log in enumerate(trial.logs)
     ]
-    return Verdict(seed, outcome, "\n  ".join([problem, str(plan), *stories, job.err[-2000:] if job else ""]))
+    detail = "\n  ".join([problem, str(plan), *stories, job.err[-2000:] if job else ""])
+    return Verdict(seed, outcome, is_inside, detail)

@@ -11,6 +11,7 @@ import numpy as np
 import fleetmetrics as fm
 from fleetmetrics import fleet
 
+from .countdown import Countdown
 from .schedule import numbers, rows, schedule
 
 plan, rank = schedule(int(sys.argv[1])), fleet.worker_index()
@@ -69,8 +70,8 @@ def handler(number, frame):
         fleet.sum(np.zeros((2, 2)))
 
 
-def strike():
-    note("fault")
+def strike(is_inside=False):
+    note("fault", is_inside=is_inside)
     match plan.fault:
         case "raise":
             raise Injected
@@ -89,25 +90,12 @@ def make_with_fault(call, at):
     if plan.fault == "another call":
         note("fault")
         return note("value", at=at, value=fleet.min(np.zeros((3, 3))).tolist())
-    left = plan.depth
-
-    def count_down(frame, event, argument):
-        """Python runs signal handlers as a function starts, and after a call into C."""
-        nonlocal left
-        if event in ("call", "c_return") and frame.f_globals.get("__name__", "").startswith("fleetmetrics"):
-            left -= 1
-            if not left:
-                sys.setprofile(None)
-                strike()
-
-    if not left:
+    countdown = Countdown(plan.depth, plan.modules, lambda: strike(is_inside=True))
+    if not plan.depth:
         strike()
-    try:
-        sys.setprofile(count_down if left else None)
+    with countdown:
         make_and_note(call, at)
-    finally:
-        sys.setprofile(None)
-    if left:  # The call was shorter than the fault's depth.
+    if countdown.left:  # The call was shorter than the fault's depth.
         strike()
 
 

@@ -10,6 +10,20 @@ COLLECTIVES = ["sum", "max", "min", "auc", "gather", "compute", "reset", "reset"
 #: These look alike wherever they stand, so a schedule has one of each at most.
 ONCE = ["barrier", "acc"]
 LOCAL = ["dump", "checkpoint"]
+#: A fault's point is counted in all of the package, or only where the ranks meet.
+MODULES = [("fleetmetrics",), ("fleetmetrics._transport", "fleetmetrics._jobs", "fleetmetrics._launch")]
+#: About how many points each call has in those modules, so that faults reach its end too.
+LENGTHS = {
+    "init": (160, 150),
+    "gather": (120, 110),
+    "barrier": (40, 40),
+    "compute": (1000, 230),
+    "reset": (1100, 260),
+    "merged": (700, 170),
+    "resume": (950, 280),
+    "dump": (380, 40),
+    "checkpoint": (430, 50),
+}
 
 FAULTS = {
     "raise": ["raise"],
@@ -32,8 +46,9 @@ class Schedule(NamedTuple):
     victim: int
     #: The position of the call.
     at: int
-    #: The fault comes at this function call or return inside it, or at its end. 0 is just before the call.
+    #: The fault comes at this point of a Countdown, or at the call's end. 0 is just before the call.
     depth: int
+    modules: tuple[str, ...]
     #: What ranks do with an exception: "crash", "go on" to the next call, or "retry" once if it is their own.
     policy: str
 
@@ -55,9 +70,15 @@ def schedule(seed):
         and not (fault in REPLACE_THE_CALL and call in (*LOCAL, "barrier"))
     ]
     at = rng.choices(places, [3 if calls[at] == "reset" else 1 for at in places])[0]
-    depth = 0 if fault in REPLACE_THE_CALL or rng.random() < 0.2 else round(2 ** rng.uniform(0, 11))
+    where = rng.randrange(2)
+    length = LENGTHS.get(calls[at], (80, 50))[where]
+    depth = rng.choice([0, *[rng.randint(1, length)] * 6])
+    depth = 0 if fault in REPLACE_THE_CALL else depth
     policy = rng.choice(["crash", "go on", "retry"])
-    return Schedule(seed, size, calls, late, kind, fault, rng.randrange(size), at, depth, policy)
+    victim = rng.randrange(size)
+    if fault.startswith("handler") and rng.random() < 0.5:  # A handler most often finds its rank waiting.
+        late[at] = (victim + 1) % size
+    return Schedule(seed, size, calls, late, kind, fault, victim, at, depth, MODULES[where], policy)
 
 
 def rows(seed, at, rank):

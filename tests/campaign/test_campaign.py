@@ -13,6 +13,7 @@ def test_100_random_schedules(mpirun):
     ]
     assert not bad, "\n".join(bad)
     assert {each.outcome for each in verdicts} >= {ENDED, RECOVERED}
+    assert sum(each.is_inside for each in verdicts) > 30
 
 
 @pytest.mark.heavy
