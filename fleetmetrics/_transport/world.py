@@ -8,7 +8,7 @@ import threading
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from .._errors import InputError, LaunchError
+from .._errors import FleetMetricsError, InputError, LaunchError
 from .._launch import frameworks, launchers
 from .._launch.exits import ExitHooks
 from .._launch.frameworks import is_mpi, is_torch
@@ -35,6 +35,8 @@ class World:
         #: The link over it, if that is MPI's. Finding it again would cost more than a small all-reduce.
         self._default: Link | None = None
         self._passes_comms = False
+        #: The threads that are looking a link up, or making it.
+        self._joining: set[int] = set()
 
     def install(self) -> None:
         """Run at import, since a rank may crash, or start its data loaders, before its first fleet call."""
@@ -57,6 +59,19 @@ class World:
         default = self._default
         if comm is None and default is not None and default.failure is None and default.is_connected:
             return default
+        thread = threading.get_ident()
+        if thread in self._joining:  # Modules may be half imported, and MPI half started.
+            raise FleetMetricsError(
+                "A collective call was made while another was joining the ranks in the same thread, as by a "
+                "signal handler. Let the handler set a flag, and make the call once that one has returned."
+            )
+        try:
+            self._joining.add(thread)
+            return self._find_link(comm, wait)
+        finally:
+            self._joining.discard(thread)
+
+    def _find_link(self, comm: Any, wait: bool) -> Link:
         if comm is not None or self._settled is not None:
             self._passes_comms = self._passes_comms or (comm is not None and comm != self._settled)
             if launchers.is_forked() or launchers.OWNER_VARIABLE not in os.environ:

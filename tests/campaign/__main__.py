@@ -11,9 +11,9 @@ from .judge import BROKEN, GOOD, HANG, WRONG, judge
 from .schedule import FAULTS, schedule
 
 
-def campaign(seeds, launcher, jobs):
+def campaign(plans, launcher, jobs):
     with ThreadPoolExecutor(jobs) as pool:
-        yield from pool.map(lambda seed: judge(seed, launcher), seeds)
+        yield from pool.map(lambda plan: judge(plan, launcher), plans)
 
 
 def main():
@@ -28,11 +28,11 @@ def main():
 
     seeds, counts = range(args.first_seed, args.first_seed + args.schedules), Counter()
     inside = 0
-    for verdict in campaign(seeds, shlex.split(args.mpirun), args.jobs):
-        counts[verdict.outcome, schedule(verdict.seed).kind] += 1
+    for verdict in campaign(map(schedule, seeds), shlex.split(args.mpirun), args.jobs):
+        counts[verdict.outcome, verdict.plan.kind] += 1
         inside += verdict.is_inside
         if verdict.outcome not in GOOD:
-            print(f"seed {verdict.seed}: {verdict.outcome}: {verdict.detail}", flush=True)
+            print(f"seed {verdict.plan.seed}: {verdict.outcome}: {verdict.detail}", flush=True)
     print(f"| outcome | {' | '.join(FAULTS)} | all |\n|{' --- |' * (len(FAULTS) + 2)}")
     for outcome in (*GOOD, HANG, WRONG, BROKEN):
         row = [counts[outcome, kind] for kind in FAULTS]

@@ -14,7 +14,7 @@ import fleetmetrics as fm
 from fleetmetrics import fleet
 
 from ..launching import run
-from .schedule import REPLACE_THE_CALL, numbers, rows, schedule
+from .schedule import REPLACE_THE_CALL, Schedule, numbers, rows
 
 ROOT = Path(__file__).parents[2]
 #: The ranks keep the default time-out of 30 minutes, so a job that waits for it counts as hung.
@@ -29,7 +29,7 @@ HANG, WRONG, BROKEN = "HANG", "WRONG VALUE", "BROKEN GUARANTEE"
 
 
 class Verdict(NamedTuple):
-    seed: int
+    plan: Schedule
     outcome: str
     #: Whether the fault came inside a call, and not just before or after it.
     is_inside: bool
@@ -179,7 +179,7 @@ def give_checkpoints(plan, directory):
 def play(plan, launcher, directory):
     """Gives what happened, and the job's outcome, which is None if it hung."""
     give_checkpoints(plan, directory)
-    command = [*launcher, "-n", plan.size, sys.executable, "-m", "tests.campaign.rank", plan.seed]
+    command = [*launcher, "-n", plan.size, sys.executable, "-m", "tests.campaign.rank", json.dumps(plan)]
     path = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
     try:
         outcome = run(command, directory, {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"}, LIMIT_SECONDS)
@@ -190,18 +190,17 @@ def play(plan, launcher, directory):
     return Trial(plan, logs, directory), outcome
 
 
-def judge(seed, launcher):
-    plan = schedule(seed)
+def judge(plan, launcher):
     with tempfile.TemporaryDirectory() as directory:
         trial, job = play(plan, launcher, Path(directory))
         outcome, problem = trial.verdict(job.status) if job else (HANG, f"no end within {LIMIT_SECONDS} s")
     is_inside = any(each.get("is_inside") for each in trial.of("fault"))
     if outcome in GOOD:
-        return Verdict(seed, outcome, is_inside)
+        return Verdict(plan, outcome, is_inside)
     stories = [
         f"rank {rank}: "
         + ", ".join(f"{e['event']} {e.get('at', '')} {e.get('error', '')}".strip() for e in log[-7:])
         for rank, log in enumerate(trial.logs)
     ]
     detail = "\n  ".join([problem, str(plan), *stories, job.err[-2000:] if job else ""])
-    return Verdict(seed, outcome, is_inside, detail)
+    return Verdict(plan, outcome, is_inside, detail)

@@ -12,9 +12,9 @@ import fleetmetrics as fm
 from fleetmetrics import fleet
 
 from .countdown import Countdown
-from .schedule import numbers, rows, schedule
+from .schedule import Schedule, numbers, rows
 
-plan, rank = schedule(int(sys.argv[1])), fleet.worker_index()
+plan, rank = Schedule(*json.loads(sys.argv[1])), fleet.worker_index()
 log = os.open(f"log-{rank}", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 metrics = {"mean": fm.Mean(), "exact": fm.ExactAUC(), "sliced": fm.Sliced(fm.Mean()), "ctr": fm.CTR()}
 everything = fm.Scope(metrics)
@@ -90,7 +90,7 @@ def make_with_fault(call, at):
     if plan.fault == "another call":
         note("fault")
         return note("value", at=at, value=fleet.min(np.zeros((3, 3))).tolist())
-    countdown = Countdown(plan.depth, plan.modules, lambda: strike(is_inside=True))
+    countdown = Countdown(plan.depth, tuple(plan.modules), lambda: strike(is_inside=True))
     if not plan.depth:
         strike()
     with countdown:
@@ -117,6 +117,8 @@ signal.signal(signal.SIGUSR1, handler)
 signal.signal(
     signal.SIGINT, signal.default_int_handler
 )  # A shell ignores it in what it runs in the background.
+if plan.fault == "handler dumps":  # docs/stat-files.md: a handler's dump must not interrupt the first one.
+    fleet.dump(fm.Mean(), f"first-{rank}", rank=0, world_size=1)
 for at in range(len(plan.calls)):
     value, score, label, key = rows(plan.seed, at, rank)
     metrics["mean"].update(value)

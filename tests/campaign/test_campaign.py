@@ -7,9 +7,11 @@ from .schedule import schedule
 
 @pytest.mark.heavy
 def test_100_random_schedules(mpirun):
-    verdicts = list(campaign(range(100), mpirun.command, jobs=4))
+    verdicts = list(campaign(map(schedule, range(100)), mpirun.command, jobs=4))
     bad = [
-        f"seed {each.seed}: {each.outcome}: {each.detail}" for each in verdicts if each.outcome not in GOOD
+        f"seed {each.plan.seed}: {each.outcome}: {each.detail}"
+        for each in verdicts
+        if each.outcome not in GOOD
     ]
     assert not bad, "\n".join(bad)
     assert {each.outcome for each in verdicts} >= {ENDED, RECOVERED}

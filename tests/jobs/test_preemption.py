@@ -130,6 +130,22 @@ def test_200_random_kills_each_resume_to_the_figures_of_an_uninterrupted_job(mpi
     assert len(checkpoints.scan(folder)) == 2 and not list(folder.rglob(".*"))
 
 
+@pytest.mark.parametrize("module", ["mpi4py.MPI", "fleetmetrics._transport.peers"])
+def test_a_handler_makes_a_call_while_its_rank_is_joining_the_others(mpirun, module):
+    source = f"""
+        import signal
+        signal.signal(signal.SIGUSR1, lambda *_: attempt(lambda: fleet.sum([1, 2])))
+        if rank == 1:
+            sys.addaudithook(
+                lambda event, words: event == "import" and words[0] == "{module}" and not sent
+                and (sent.append(1), signal.raise_signal(signal.SIGUSR1))
+            )
+        say(fleet.sum(1))
+    """
+    error, value = mpirun(2, source, before="sent = []").quiet().said(1)
+    assert "as by a signal handler" in error and value == "2"
+
+
 DUMPING = """
     metric = fm.Mean()
     metric.update(int(sys.argv[1]))
