@@ -96,7 +96,10 @@ def start(errand: Errand, x: Any, reset: bool, only: Any, min_count: int, comm: 
 
     future = FiguresFuture(errand.name, link.rank)
     find = _take_now(take)
-    calls.add(finish, future, link.allows_threads)
+    is_in_exit_hook = not caller.is_alive()  # Then nothing may be left to wait for the call.
+    calls.add(finish, future, link.allows_threads and not is_in_exit_hook)
+    if is_in_exit_hook:
+        _wind_up()
     return future
 
 
@@ -119,7 +122,7 @@ def _wind_up() -> None:
 @cache
 def _wind_up_at_exit() -> None:
     # The first runs before the job's own exit hooks, and in multiprocessing's children, which skip those.
-    # The second is for calls that other threads and hooks make after it.
+    # The second is for calls that other threads make after it.
     with suppress(RuntimeError):  # Python is exiting already.
         threading._register_atexit(_wind_up)  # type: ignore[attr-defined]  # noqa: SLF001
     atexit.register(_wind_up)

@@ -70,6 +70,7 @@ class Backlog:
                 self._calls.append((work, future))
                 self._changed.notify_all()
                 return
+        self.finish()
         result, error = _attempt(work)
         if error is not None and not isinstance(error, Exception):  # Such as Ctrl-C.
             raise error
