@@ -210,6 +210,21 @@ GROUPS = {
 
 
 @pytest.mark.parametrize("ids", GROUPS.values(), ids=GROUPS.keys())
+def test_groups_stay_whole_when_many_rows_are_summed_in_lots(rng, ids, monkeypatch):
+    monkeypatch.setattr("fleetmetrics._reduce.groups._LOT_ROWS", 50)
+    monkeypatch.setattr("fleetmetrics._reduce.groups._BLOCK_ROWS", 130)
+    p, y = binary(rng, 600).values()
+    group, key = ids[rng.integers(0, min(len(ids), 8), 600)], rng.integers(0, 2, 600)
+    weight, metric = np.r_[np.ones(100), rng.random(500)], fm.Sliced(fm.GroupedAUC())
+    for rows in (slice(100), slice(100, 150), slice(150, 600)):
+        metric.update(p[rows], y[rows], weight[rows], group=group[rows], by=key[rows])
+    figures = metric.compute_local()
+    for prefix, rows in (("", key >= 0), ("1/", key == 1)):
+        expected = grouped_by_sklearn(p[rows], y[rows], group[rows], weight[rows])
+        assert_same({name: figures[prefix + name] for name in expected}, expected)
+
+
+@pytest.mark.parametrize("ids", GROUPS.values(), ids=GROUPS.keys())
 def test_grouped_auc(rng, ids, kernel):
     p, y = binary(rng, 3000).values()
     group = ids[rng.integers(0, len(ids), 3000) * (rng.random(3000) < 0.5)]

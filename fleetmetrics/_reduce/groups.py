@@ -6,8 +6,9 @@ A hash of the group only chooses the rank that gets its rows. Groups are told ap
 from __future__ import annotations
 
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from .._transport.link import Link
 from .._types import Array, Arrays
 from .sorting import changes, refine
 
+_LOT_ROWS, _MOST_LOTS, _BLOCK_ROWS = 2**16, 256, 2**18
 _EXAMPLES = {"f": np.zeros(1), "i": np.zeros(1, np.int64), "b": np.zeros(1, bool)}
 
 
@@ -97,28 +99,58 @@ def _grouped(rows: Arrays, order_by: str | None) -> tuple[Groups, Array | None]:
     return Groups(picked(rows, order), starts), order[starts]
 
 
-def _sums(request: GroupedRequest, pieces: list[Arrays]) -> dict[str, Array]:
+def _lots(pieces: list[Arrays], ranks: int) -> Iterator[Arrays]:
+    """Give the rows as lots of whole groups, each small enough to be sorted and summed within the cache."""
+    count = min(sum(map(length, pieces)) // _LOT_ROWS, _MOST_LOTS)
+    if count < 2:
+        yield concatenate(pieces)
+        return
+    lots: list[list[Arrays]] = [[] for _ in range(count)]
+    for rows in _blocks(pieces):
+        # The leading part of this number is the rank, which is the same for all these rows.
+        lot = (_owners(rows, count * ranks) % count).astype(np.uint8)
+        rows, ends = picked(rows, lot.argsort(kind="stable")), np.bincount(lot, minlength=count).cumsum()
+        for held, (start, end) in zip(lots, pairwise([0, *ends.tolist()]), strict=True):
+            if end > start:
+                held.append(picked(rows, slice(start, end)))
+    yield from map(concatenate, filter(None, lots))
+
+
+def _blocks(pieces: list[Arrays]) -> Iterator[Arrays]:
+    """Give the same rows in blocks of about one size, whatever the size of the batches was."""
+    pending, rows = [], 0
+    for piece in pieces:
+        for start in range(0, length(piece), _BLOCK_ROWS):
+            pending.append(picked(piece, slice(start, start + _BLOCK_ROWS)))
+            if (rows := rows + length(pending[-1])) >= _BLOCK_ROWS:
+                yield concatenate(pending)
+                pending, rows = [], 0
+    if pending:
+        yield concatenate(pending)
+
+
+def _sums(request: GroupedRequest, pieces: list[Arrays], ranks: int) -> dict[str, Array]:
     if len({"text" in piece for piece in pieces}) != 1:  # A made-up group shows what the sums are named.
         example = {name: _EXAMPLES[kind] for name, kind in request.children["all"].columns.items()}
         return dict.fromkeys(request.group_terms(Groups(example, _EXAMPLES["i"])), np.zeros(request.slots))
-    rows = concatenate(pieces)
-    slot = rows.get("slot")
-    groups, first_rows = _grouped(rows, request.order)
-
-    def summed(terms: Any) -> Array:
-        terms = np.broadcast_to(terms, len(groups)).astype(np.float64, copy=False)
-        if slot is None:
-            return np.r_[terms.sum(), np.zeros(request.slots - 1)]
-        return np.bincount(slot[first_rows], terms, request.slots)
-
-    return {name: summed(terms) for name, terms in request.group_terms(groups).items()}
+    sums: dict[str, Array] = defaultdict(lambda: np.zeros(request.slots))
+    for rows in _lots(pieces, ranks):
+        slot = rows.get("slot")
+        groups, first_rows = _grouped(rows, request.order)
+        for name, given in request.group_terms(groups).items():
+            terms = np.broadcast_to(given, len(groups)).astype(np.float64, copy=False)
+            if slot is None:
+                sums[name][0] += terms.sum()
+            else:
+                sums[name] += np.bincount(slot[first_rows], terms, request.slots)
+    return sums
 
 
 def group_sums(requests: list[GroupedRequest], link: Link) -> list[Summary]:
     stores: list[RowStore] = [request.children["all"] for request in requests]
     try:
         with np.errstate(all="ignore"):
-            sums = [_sums(*each) for each in zip(requests, _exchange(stores, link), strict=True)]
+            sums = [_sums(*each, link.size) for each in zip(requests, _exchange(stores, link), strict=True)]
     except ValueError as error:
         if link.size == 1:
             raise
