@@ -15,6 +15,7 @@ SECTIONS = {
     "collectives": [2],
     "rows": [0],
     "files": [0],
+    "evaluation": [0],
     "sizes": [2],
     "memory": [1, 2, 4, 8],
     "traffic": [2, 4, 8, 16, 32],

@@ -26,6 +26,8 @@ from .._types import Array
 from . import eval_metrics
 from .progress import progress_bar
 
+#: What an update makes of this many rows stays in the cache.
+_BATCH_ROWS = 2**16
 _OUT_OF_MEMORY = (
     "Memory ran out. --exact, --group, --task ranking and --labels keep every row, and --by keeps a state for each "
     "key. Leave those out, or share the work among hosts with mpirun."
@@ -122,7 +124,8 @@ class _Feeder:
     def feed(self, blocks: Iterator[Rows]) -> None:
         try:
             for rows in blocks:
-                self._update(rows)
+                for start in range(0, rows.size, _BATCH_ROWS):
+                    self._update(rows.part(start, start + _BATCH_ROWS))
         except _NotIntegersError as error:
             self.findings.seen["text ids"].add(error.args[0])
         except MemoryError:
@@ -132,7 +135,7 @@ class _Feeder:
     def _ids(self, flag: str, columns: list[Any]) -> Any:
         found = keys.joined(columns)
         if flag in self._text_ids:
-            return _objects(keys.as_strings(found))
+            return keys.as_dictionary(found)
         if (integers := keys.as_integers(found)) is None:
             raise _NotIntegersError(flag)
         return integers
@@ -174,16 +177,8 @@ class _Feeder:
             counts["has positives"] += bool(((label if counted is None else label[counted]) == 1).any())
 
 
-def _objects(found: Any) -> Any:
-    return np.array(found.to_pylist(), object)
-
-
 def _slice_keys(columns: list[Any]) -> Any:
-    if len(columns) > 1:
-        raise InputError("--by takes one column.")
-    from .._readers.arrays import spread
-
-    return spread(_objects(columns[0].dictionary), columns[0], None)
+    return columns[0] if len(columns) == 1 else {f"key {place}": each for place, each in enumerate(columns)}
 
 
 def read_together(

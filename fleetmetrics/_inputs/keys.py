@@ -152,7 +152,9 @@ def _from_arrow(value: Any, name: str) -> KeyColumn | None:
     if isinstance(encoded, arrow.ChunkedArray):
         encoded = encoded.unify_dictionaries().combine_chunks()
     entries = [*encoded.dictionary.to_pylist(), None]
-    codes, used = numbered(encoded.indices.cast("int64").fill_null(len(entries) - 1).to_numpy())
+    indices = encoded.indices
+    indices = indices.cast("int64").fill_null(len(entries) - 1) if indices.null_count else indices
+    codes, used = numbered(np.from_dlpack(indices).astype(np.int64))  # to_numpy would import pandas.
     renumbered, distinct = numbered_objects([entries[index] for index in used.tolist()])
     return KeyColumn(
         name, (len(codes),), codes if len(distinct) == len(used) else renumbered[codes], distinct

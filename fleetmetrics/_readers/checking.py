@@ -24,6 +24,13 @@ class Rows(NamedTuple):
     #: Marks the invalid rows, if there are any.
     bad: Array | None
 
+    def part(self, start: int, end: int) -> Rows:
+        columns = {
+            role: [keys[start:end] for keys in column] if role.flag in KEY_FLAGS else column[start:end]
+            for role, column in self.columns.items()
+        }
+        return Rows(min(end, self.size) - start, columns, None if self.bad is None else self.bad[start:end])
+
 
 class Checked(NamedTuple):
     rows: Rows

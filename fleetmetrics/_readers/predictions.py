@@ -141,3 +141,4 @@ def read(
         except (OSError, ValueError, pa.ArrowException) as error:
             raise InputError(f"{part.name} cannot be read past row {place.rows}: {error}.") from error
         done += bytes_of(part)
+    pa.default_memory_pool().release_unused()  # Computing the figures may need the room.

@@ -231,7 +231,10 @@ class Sparse(Store):
         if not len(at):
             return
         # Either leaves the contents as they are, so it may be done now, whatever becomes of `change`.
-        if self._table is None and self.nbytes() > 8 * self.slots * self.size:
+        table_bytes = 8 * self.slots * self.size
+        # Once the log is full, a modest table is cheaper than sorting again and again.
+        is_modest = self._loose_bytes > _LOOSE_BYTES >= table_bytes / 4
+        if self._table is None and (self.nbytes() > table_bytes or is_modest):
             atomically(self._make_table)
         elif self._loose_bytes > max(_LOOSE_BYTES, 8 * len(self._sorted.at)):
             atomically(self._sort_in)
