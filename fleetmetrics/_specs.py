@@ -38,7 +38,9 @@ def _comparable(specs: list[Any]) -> list[Any]:
     if not all(isinstance(spec, dict) for spec in specs):
         return specs
     kind = _kind(specs[0])
-    ignored = [key for key in ("by", "arguments") if kind and not all(key in spec for spec in specs)]
+    ignored = [
+        key for key in ("by", "arguments", "extended_by") if kind and not all(key in spec for spec in specs)
+    ]
     ignored += ["options"] if kind == "Sliced" else []
     kept = [{key: value for key, value in spec.items() if key not in ignored} for spec in specs]
     for key in set.intersection(*map(set, kept)):

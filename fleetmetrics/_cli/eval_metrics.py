@@ -7,14 +7,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._engine.scope import Scope
-from .._metrics.averages import Regression
-from .._metrics.evaluation import Evaluation
+from .._metrics.evaluation import Evaluation, RegressionEvaluation
 
 
 def build(args: Namespace, classes: tuple[str, ...] | None) -> Any:
     nan_policy = "omit" if args.skip_invalid else "raise"
     if args.task == "regression":
-        return Regression(nan_policy=nan_policy)
+        return RegressionEvaluation(nan_policy=nan_policy)
     return Evaluation(
         num_thresholds=args.num_thresholds,
         from_logits=args.from_logits,

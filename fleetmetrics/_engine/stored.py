@@ -57,6 +57,7 @@ def build(spec: Spec, max_keys: int) -> Holder:
         if kind == "Sliced"
         else spec["options"]
     )
+    kind = spec.get("extended_by", kind)
     return KINDS[kind](*([build(spec["metric"], max_keys)] if "metric" in spec else []), **options)
 
 

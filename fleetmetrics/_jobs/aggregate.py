@@ -38,7 +38,8 @@ class Aggregate(NamedTuple):
 
 
 def _empty_state(headers: list[Header]) -> Tree:
-    header = headers[0]
+    # A file from before a kind was extended lacks the added arrays, so the sum must do without them.
+    header = min(headers, key=lambda each: '"extended_by"' in each.spec)
     try:
         limit = max(key_limit(json.loads(spec)) for spec in {each.spec for each in headers})
         state = build(json.loads(header.spec), limit)

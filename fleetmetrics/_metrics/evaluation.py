@@ -1,18 +1,26 @@
-"""What `fleetmetrics eval` computes: CTR's figures, with the exact and the per-group AUC if asked."""
+"""What `fleetmetrics eval` computes, where that is more than one public metric."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from .._engine.definition import Definition
+from .._engine.fields import Moments, Sum
 from .._engine.holder import Holder
 from .._engine.metric import Metric, built_in, engine_update
 from .._engine.parts import Parts
+from .._engine.row_metric import RowMetric
 from .._figures.reasons import Why
 from .._figures.selection import Selection
 from .._figures.table import Block
+from .._formulas import error_figures
 from .._inputs.batch import Batch
+from .._inputs.columns import Real
+from .._inputs.rows import Rows
 from .._state.delta import Delta, Several
 from .._state.store import Store
 from .._types import Spec
@@ -22,6 +30,8 @@ from .exact_auc import ExactAUC, GroupedAUC
 
 @built_in
 class Evaluation(Metric):
+    """CTR's figures, with the exact and the per-group AUC if asked."""
+
     def __init__(
         self, *, num_thresholds: int | None, from_logits: bool, exact: bool, grouped: bool, nan_policy: str
     ) -> None:
@@ -43,6 +53,34 @@ class Evaluation(Metric):
 
     def _definition(self) -> Definition:
         return _SideBySide(self._parts, self._spec())
+
+
+@built_in
+class RegressionEvaluation(RowMetric):
+    """Regression's figures and `r2`. Its files are a Regression's with one more array, so the two add up."""
+
+    def __init__(self, *, nan_policy: str) -> None:
+        errors = Sum(may_be_infinite=True)
+        super().__init__(
+            columns={"pred": Real(), "label": Real()},
+            fields={"abserr": errors, "sqrerr": errors, "total": Sum(), "labels": Moments()},
+            nan_policy=nan_policy,
+        )
+
+    def _own_spec(self) -> Spec:
+        return {"kind": "Regression", "options": self._options, "extended_by": type(self).__name__}
+
+    def terms(self, rows: Rows) -> Mapping[str, Any]:
+        error = np.abs(rows["pred"] - rows["label"])
+        return {"abserr": error, "sqrerr": error * error, "total": 1, "labels": rows["label"]}
+
+    def figures(self, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+        variance = totals["labels"].variance
+        unexplained = totals["sqrerr"] / totals["total"] / np.where(variance > 0, variance, np.nan)
+        return {**error_figures(totals["abserr"], totals["sqrerr"], totals["total"]), "r2": 1 - unexplained}
+
+    def why_nan(self, figure: str, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {"every label is the same": figure == "r2"}
 
 
 class _SideBySide(Parts):
