@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import _kernels
+from ._errors import InputError
 from ._types import Array
 
 #: The counts of one class in every slot: sorted cells and their counts, or None and a whole table.
@@ -28,6 +29,8 @@ def auc_figures(pos: Histograms, neg: Histograms, buckets: int, slots: int) -> d
     sums = np.empty((slots, 7))
     _kernels.active.sweep_slots(*pos, *neg, buckets, sums)
     positives, negatives, area, bound, pos_spread, neg_spread, precision_sum = sums.T
+    if np.isinf(positives + negatives).any():
+        raise InputError("The sum of the weights passes the range of float64. Scale them down.")
     variance = pos_spread / (positives - 1) / positives + neg_spread / (negatives - 1) / negatives
     return {
         "auc": area,

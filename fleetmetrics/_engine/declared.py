@@ -24,7 +24,7 @@ from .._state.store import Store
 from .._transport.single import ALONE
 from .._types import Array, Spec
 from .definition import Definition, is_unwanted, unwanted
-from .fields import Counts, Field
+from .fields import Field
 from .row_terms import Tallied, Terms, terms_of
 from .signature import Signature
 
@@ -140,7 +140,7 @@ class Declared(Definition):
     def figures(self, store: Any, wanted: Selection) -> list[Block]:
         if is_unwanted(store):
             return []
-        if self._overflows(store):
+        if any(math.isinf(field.weight_held(store.children[n])) for n, field in self._layout.fields.items()):
             raise InputError(
                 f"The sums of {type(self._metric).__name__} pass the range of float64, so its figures would be "
                 "wrong. Scale the weights down."
@@ -151,14 +151,6 @@ class Declared(Definition):
     def why_nan(self, store: Store, figure: str) -> Mapping[str, Any]:
         totals = Totals(self._layout, store)
         return {NO_ROWS: totals["count"] == 0, **self._metric.why_nan(figure, totals)}
-
-    def _overflows(self, store: Any) -> bool:
-        held = [
-            (field, field.weight_held(store.children[name])) for name, field in self._layout.fields.items()
-        ]
-        # The histograms of two classes may each be finite, where their sum is not.
-        in_counts = sum(weight for field, weight in held if isinstance(field, Counts))
-        return math.isinf(in_counts) or any(math.isinf(weight) for _, weight in held)
 
     def _columns(self, totals: Totals, slots: int, wanted: Selection) -> dict[str, list[Any]]:
         figures = self._metric.figures(totals)
@@ -179,10 +171,10 @@ class Declared(Definition):
 
 def _per_slot(name: str, figure: Any, slots: int) -> Array:
     values = np.asarray(figure)
-    if values.dtype.kind not in "biuf" or (values.ndim and len(values) != slots):
+    if values.dtype.kind not in "biuf" or (len(values) if values.ndim else 1) != slots:
         raise InputError(
             f"The figure {name!r} is {values.dtype} of shape {values.shape}. It must be numbers, with the totals' "
             f"leading axis of slots, of which there are {slots}."
         )
     values = values.astype(np.int64) if values.dtype == bool else values
-    return values if values.ndim else np.full(slots, values)
+    return np.atleast_1d(values)

@@ -69,7 +69,8 @@ def feed(definition: Definition, store: Store, batch: Batch, delta: Delta | None
     delta = delta or definition.read(batch)
     if batch.huge_weights():  # The figures refuse totals that are past float64's range.
         trial = atomically(store.copy)
-        delta.stage(trial, None, NOW)
+        with np.errstate(all="ignore"):
+            delta.stage(trial, None, NOW)
         local_table(definition, trial)
     with LOCK:
         while True:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
+from .._signals import is_interruption
 from .._types import INT64_MAX, INT64_MIN, Array
 
 #: Paddle's own copy is cheaper than a view of a tensor up to this many elements.
@@ -22,6 +23,8 @@ def to_array(value: Any, name: str) -> Array:
     try:
         return _convert(value)
     except Exception as error:
+        if is_interruption(error):
+            raise
         raise InputError(f"{name} ({type(value).__name__}) cannot be read as an array: {error}") from error
 
 

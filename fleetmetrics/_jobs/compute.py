@@ -13,7 +13,7 @@ from .._engine.counter import Counter
 from .._engine.definition import Definition, prepared, table_of
 from .._engine.holder import definition_of, holding, state_of
 from .._engine.tree import Tree
-from .._errors import InputError, MismatchError, name_ranks, warn
+from .._errors import FleetMetricsError, InputError, MismatchError, name_ranks, warn
 from .._figures.selection import EVERYTHING, Selection, selection_of
 from .._figures.table import Table
 from .._reduce.stores import reduce_for_figures, reduce_whole
@@ -111,6 +111,7 @@ def finish(
     on_meeting: OnMeeting | None = None,
 ) -> T:
     """Give the global figures in the form that `present` gives them. All ranks keep their loans, or none does."""
+    refused: Exception | None = None
     try:
         _, definition, store, wanted = reduced(link, name, find, on_meeting)
         try:
@@ -119,17 +120,26 @@ def finish(
             if loan is not None:
                 with link:
                     link.refuse(name, error)
+                    refused = error
             raise
         if loan is not None:
-            # A rank that is interrupted before this never joins in, and one that is interrupted in it fails the link.
             with link:
                 link.meet(plain_call(f"the end of {name}(reset=True)"))
                 loan.keep()
         return figures
-    except BaseException:
+    except BaseException as error:
         if loan is not None:
             loan.give_back()
+            if error is not refused:
+                _leave_step(link, error)
         raise
+
+
+def _leave_step(link: Link, error: BaseException) -> None:
+    """A rank that is interrupted cannot know whether the others have reset, so no later call may work."""
+    if link.failure is None and not isinstance(error, FleetMetricsError):
+        with link:  # It fails, and tells the others, when any error but our own passes through.
+            raise error
 
 
 def compute(x: Tree, reset: bool, only: Any, min_count: int, link: Link) -> Figures:

@@ -18,6 +18,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .._signals import is_interruption
+
 T = TypeVar("T")
 
 #: Guards every state. One lock cannot deadlock, and makes a snapshot of a whole scope consistent.
@@ -63,8 +65,7 @@ class Change:
             else:
                 deque(steps, 0)
         except ValueError as error:
-            is_from_handler = error.__traceback__ is not None and error.__traceback__.tb_next is not None
-            if started or is_from_handler:
+            if started or is_interruption(error):
                 raise
         return bool(started)
 

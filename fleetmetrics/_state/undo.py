@@ -8,6 +8,7 @@ from types import FrameType
 from typing import TypeVar
 
 from .._errors import InputError
+from .._signals import is_handler
 from .change import LOCK, Change, atomically
 from .provenance import owners
 from .store import Store, walk
@@ -41,16 +42,10 @@ def all_or_nothing(
 
 
 def _is_in_signal_handler(below: FrameType) -> bool:
-    """Python calls a handler with the frame that it interrupted, which is also the handler's caller."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame is not below:
-        code, values = frame.f_code, frame.f_locals
-        for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + 1]:
-            value = values.get(name)
-            if any(
-                each is frame.f_back is not None for each in (value if type(value) is tuple else (value,))
-            ):
-                return True
+        if is_handler(frame):
+            return True
         frame = frame.f_back
     return False
 
