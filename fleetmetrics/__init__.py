@@ -6,6 +6,7 @@ import typing as _typing
 
 from . import fleet
 from ._engine.counter import Counter
+from ._engine.error_bars import ErrorBars
 from ._engine.fields import Counts, Max, Min, Moments, Sum
 from ._engine.metric import Metric
 from ._engine.row_fields import RankedRows, RowsBy
@@ -14,6 +15,7 @@ from ._engine.scope import Scope, global_scope
 from ._engine.sliced import Sliced
 from ._engine.windowed import Windowed
 from ._errors import FleetMetricsError, InputError, LaunchError, MismatchError, RankError, StatFileError
+from ._figures.meanings import Meaning
 from ._inputs.columns import Binary, ClassId, ClassScores, Key, Probability, Real, Score
 from ._metrics.accuracy import Accuracy, PrecisionRecall
 from ._metrics.averages import Mean, Regression
@@ -37,6 +39,7 @@ __all__ = [
     "ClassScores",
     "Counter",
     "Counts",
+    "ErrorBars",
     "ExactAUC",
     "FleetMetricsError",
     "GroupedAUC",
@@ -45,6 +48,7 @@ __all__ = [
     "LaunchError",
     "Max",
     "Mean",
+    "Meaning",
     "Metric",
     "Min",
     "MismatchError",

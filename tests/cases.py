@@ -141,6 +141,15 @@ CASES = {
     "windowed-mean": Case(lambda: fm.Windowed(fm.Mean(), 4), values),
     "windowed-exact": Case(lambda: fm.Windowed(fm.ExactAUC(), 4), logits),
     "windowed-sliced": Case(lambda: fm.Windowed(fm.Sliced(fm.AUC()), 4), plus(binary, by=COUNTRIES)),
+    "bars": Case(lambda: fm.ErrorBars(fm.CTR(), folds=4), plus(binary, unit=np.arange(60))),
+    "bars-sliced-grouped": Case(
+        lambda: fm.ErrorBars(fm.Sliced(fm.GroupedAUC()), folds=3),
+        plus(binary, by=[1, 2], group=np.arange(20)),
+    ),
+    "windowed-bars": Case(
+        lambda: fm.Windowed(fm.ErrorBars(fm.Sliced(fm.Mean()), folds=3), 4),
+        plus(values, by=COUNTRIES, unit=list("abcdefghij")),
+    ),
     "custom": Case(lambda: Spread(2), values, built_in=False),
     "sliced-custom": Case(lambda: fm.Sliced(Spread()), plus(values, by=[7, 8]), built_in=False),
     "declared": Case(Everything, plus(binary, group=np.arange(9)), built_in=False),

@@ -21,6 +21,7 @@ from .._state.cells import scatter
 from .._state.change import Change
 from .._state.counts import Dense
 from .._state.delta import Delta
+from .._state.folds import FoldStore
 from .._state.key_table import KeyTable
 from .._state.packing import Stack, join
 from .._state.provenance import as_global, is_global
@@ -131,6 +132,8 @@ class _SlicedDefinition(WrapperDefinition):
             )
         if self.holds(WindowStore):
             raise InputError("Sliced cannot wrap Windowed: write Windowed(Sliced(metric), size).")
+        if self.holds(FoldStore):
+            raise InputError("Sliced cannot wrap ErrorBars: write ErrorBars(Sliced(metric)).")
         inner = self.inner.signature()
         if "by" in inner.names:
             raise InputError(f"Sliced cannot wrap {type(metric).__name__}, whose update has its own 'by'.")

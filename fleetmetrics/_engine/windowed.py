@@ -13,6 +13,7 @@ from .._inputs.shapes import Shape
 from .._inputs.slots import Slots
 from .._state.change import Change
 from .._state.delta import Delta, Whole
+from .._state.folds import FoldStore
 from .._state.provenance import as_global, is_global
 from .._state.slices import SliceStore
 from .._state.snapshots import snapshot
@@ -22,6 +23,7 @@ from .._types import Spec
 from .holder import holding, state_of
 from .metric import built_in
 from .signature import Signature
+from .units import UPDATE_NUMBER
 from .wrapper import T, Wrapper, WrapperDefinition, byte_limit
 
 MOST_UPDATES = 10_000_000
@@ -62,6 +64,8 @@ class _WindowedDefinition(WrapperDefinition):
             raise InputError("Windowed cannot wrap Windowed. Use one window, or two side by side in a Scope.")
         self._size, self._signature = size, self.inner.signature()
         self.runs_own_update = False  # Any such update has run by the end of `read`.
+        #: The number of the next update, where error bars need it to spread rows that have no unit.
+        self._number = 0 if self.holds(FoldStore) else None
         self._summed_from = max(
             state_of(self.template).nbytes(), _SLICED_BYTES if self.holds(SliceStore) else _SMALL_BYTES
         )
@@ -76,6 +80,9 @@ class _WindowedDefinition(WrapperDefinition):
         return self.inner.row_shape(batch)
 
     def read(self, batch: Batch) -> Delta:
+        if self._number is not None:
+            batch = batch.replacing({UPDATE_NUMBER: self._number})
+            self._number = (self._number + 1) % 2**30
         delta = self.inner.read(batch)
         kept = delta.kept(for_slots=False)
         if kept is None or kept.nbytes() > self._summed_from:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -58,11 +58,16 @@ class Selection:
         self._possible: set[str] = set()
         self._unknown: set[str] = set()
         self._offered: set[str] = set()
+        self._endings: tuple[tuple[str, Callable[[str], bool]], ...] = ()
+        self._always: str | None = None
+
+    def _but(self, **changes: Any) -> Selection:
+        changed = object.__new__(Selection)
+        changed.__dict__.update(self.__dict__, **changes)
+        return changed
 
     def _at(self, places: dict[str, Places]) -> Selection:
-        moved = object.__new__(Selection)
-        moved.__dict__.update(self.__dict__, _places=places)
-        return moved
+        return self._but(_places=places)
 
     def _then(self, text: str) -> Selection:
         return self._at({pattern: _after(pattern, places, text) for pattern, places in self._places.items()})
@@ -81,13 +86,16 @@ class Selection:
     def inside_any_slice(self) -> Selection:
         return self._then_anything()._then("/") if self.patterns else self
 
-    def also(self, endings: tuple[str, ...]) -> Selection:
+    def also(self, endings: tuple[str, ...], has_them: Callable[[str], bool]) -> Selection:
         """Give a selection that wants a figure whenever it is wanted with one of these endings."""
-        moved = self._at(self._places)
-        moved.endings = ("", *endings)
-        return moved
+        return self._but(_endings=(*self._endings, *((ending, has_them) for ending in endings)))
 
-    endings: tuple[str, ...] = ("",)
+    def and_always(self, figure: str) -> Selection:
+        """Give a selection under which this figure is computed, whether or not it is then shown."""
+        return self._but(_always=figure)
+
+    def of_any_size(self) -> Selection:
+        return self._but(min_count=0)
 
     def wants(self, figure: str) -> bool:
         """Whether a figure of this name may match. "{}" in it stands for any index."""
@@ -98,9 +106,10 @@ class Selection:
         here = self._then(first)
         for text in rest:
             here = here._then_anything()._then(text)
-        found = [pattern for ending in self.endings for pattern in here._then(ending)._ended()]
+        endings = ["", *(ending for ending, has_it in self._endings if has_it(figure))]
+        found = [pattern for ending in endings for pattern in here._then(ending)._ended()]
         self._possible.update(found)
-        return bool(found)
+        return bool(found) or figure == self._always
 
     def wants_any(self) -> bool:
         """Whether figures whose names are not known yet may match."""

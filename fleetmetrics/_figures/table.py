@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -26,6 +26,8 @@ class Block(NamedTuple):
     keys: list[Any] | None = None
     inner: str = ""
     why: Why = unknown
+    #: Under error bars, a function for each estimate, which gives its `Jackknife`.
+    jackknives: dict[str, Callable[[], Any]] | None = None
 
     def under(self, name: str) -> Block:
         return self._replace(path=join(name, self.path))

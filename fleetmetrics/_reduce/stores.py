@@ -19,7 +19,7 @@ from .._state.provenance import as_global
 from .._state.rows import RowStore, from_parcel, to_parcel
 from .._state.slices import SliceStore
 from .._state.store import Store, regrouped, walk
-from .._state.summaries import GroupedRequest, RankedRequest
+from .._state.summaries import GroupedRequest, RankedRequest, Request
 from .._state.window import WindowStore
 from .._transport import wire
 from .._transport.link import Link
@@ -31,6 +31,11 @@ def reduce_for_figures(store: Store, link: Link) -> Store:
     """Kept rows stay shared out among the ranks. Only the summary that each request asks for becomes global."""
     store, stores = _with_shared_keys(store, link)
     found = _sums(stores, link)
+    if folded := [each for each in stores if isinstance(each, Request) and each.folds]:
+        from .folds import summaries_of_folds
+
+        found.update(summaries_of_folds(folded, link))
+        stores = [each for each in stores if id(each) not in found]
     if ranked := [each for each in stores if type(each) is RankedRequest]:
         from .exact_auc import exact_aucs
 

@@ -13,7 +13,7 @@ from .._types import Array, Arrays
 from .change import NOW, Change
 from .key_table import KeyTable, parts_of_key
 from .packing import pack_texts, put, put_stack, take, take_stack, unpack_texts
-from .store import KeyUse, Store
+from .store import KeyUse, Store, regrouped
 
 #: The default limit on the memory of one `Sliced` or `Windowed`.
 DEFAULT_BYTES = 8 * 2**30
@@ -109,32 +109,33 @@ class SliceStore(Store):
 
     def export(self, arrays: Arrays, path: str, sparse: bool) -> None:
         keys, numbers = self.sorted_keys()
-        inner = self.inner.empty(len(keys))
-        inner.add(self.inner, np.argsort(np.array(numbers, np.int64)), NOW)
+        places = np.argsort(np.array(numbers, np.int64))[:, None] * self.slots + np.arange(self.slots)
+        inner = regrouped(self.inner, places.reshape(-1), places.size)
         kinds = [type(part) is int for part in parts_of_key(keys[0])] if keys else [False]
         put(arrays, f"{path}:keys", pack_texts(str(part) for key in keys for part in parts_of_key(key)))
         put(arrays, f"{path}:integer_keys", np.array(kinds))
         if len(kinds) > 1:
             put(arrays, f"{path}:columns", pack_texts(self.table.columns))
-        put_stack(arrays, path, inner.to_stack(""), len(keys))
+        put_stack(arrays, path, inner.to_stack(""), places.size)
 
     def imported(self, arrays: Mapping[str, Array], path: str) -> SliceStore:
-        stack, count = take_stack(arrays, path, self.limits.keys)
+        stack, slots = take_stack(arrays, path, self.limits.keys * self.slots)
         kinds = [int if is_integer else str for is_integer in take(arrays, f"{path}:integer_keys", "b")]
         texts = unpack_texts(take(arrays, f"{path}:keys", "u"))
         parts = [map(kind, texts[index :: len(kinds)]) for index, kind in enumerate(kinds)]
         keys: list[Any] = list(parts[0] if len(parts) == 1 else zip(*parts, strict=True))
-        if not len(keys) == len(set(keys)) == count:
+        count = slots // self.slots
+        if len(set(keys)) != len(keys) or len(keys) * self.slots != slots:
             raise MismatchError(f"The state has {len(set(keys))} keys for {count} slices.")
         if not count:
-            return self.empty()
-        if (nbytes := count * self.inner.empty(1).nbytes()) > self.limits.nbytes:
+            return self.empty(self.slots)
+        if (nbytes := slots * self.inner.empty(1).nbytes()) > self.limits.nbytes:
             raise MismatchError(
                 f"The state's slices claim {nbytes:,} bytes, past the limit of {self.limits.nbytes:,}."
             )
         columns = tuple(unpack_texts(take(arrays, f"{path}:columns", "u"))) if len(kinds) > 1 else ()
         table = KeyTable(columns, dict(zip(keys, range(count), strict=True)))
-        return self.holding(table, self.inner.from_stack(stack, "", count))
+        return self.holding(table, self.inner.from_stack(stack, "", slots))
 
     def mapped(self, function: Callable[[Store], Store | None]) -> Store:
         found = function(self)

@@ -14,11 +14,16 @@ from .counts import Dense
 from .store import Branch
 
 
-class RankedRequest(Branch):
+class Request(Branch):
+    #: Under error bars, the number of slots in a row that are the folds of one.
+    folds = 0
+
+
+class RankedRequest(Request):
     """Asks for the AUC of the rows in its children "pos" and "neg"."""
 
 
-class GroupedRequest(Branch):
+class GroupedRequest(Request):
     """Asks for the sums, over the groups of the rows in its child "all", of each group's terms."""
 
     group_terms: Callable[[Any], Mapping[str, Any]]

@@ -1,0 +1,99 @@
+"""What each figure means, and which way is good. Error bars, verdicts and reports all read it here."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from .._errors import InputError
+
+
+class Meaning:
+    """What a metric says of one of its figures, in its attribute `figure_meanings`.
+
+    `better` is "higher", "lower", the best value, or None. A count or an extreme has `interval=False`, as every
+    integer has. `text` defines the figure in one line.
+    """
+
+    def __init__(self, better: str | float | None = None, *, interval: bool = True, text: str = "") -> None:
+        is_number = isinstance(better, numbers.Real) and math.isfinite(better)
+        if not is_number and better not in ("higher", "lower", None):
+            raise InputError(f"better is {better!r}. It must be 'higher', 'lower', the best value, or None.")
+        self.better, self.interval, self.text = better, interval, text
+
+    def __repr__(self) -> str:
+        return f"Meaning({self.better!r}, interval={self.interval!r}, text={self.text!r})"
+
+
+_HIGHER = {
+    "auc": "The chance that a positive scores above a negative. 0.5 is a coin toss.",
+    "gauc": "The AUC within each group, averaged by the groups' sizes.",
+    "uauc": "The AUC within each group, with every group counting equally.",
+    "pr_auc": "Average precision: the share of positives among the rows that score as high as a positive.",
+    "micro_auc": "The AUC of all labels pooled.",
+    "acc": "The share of rows that were classified correctly.",
+    "balanced_acc": "The mean of the classes' recalls.",
+    "precision": "The share of predicted positives that are right.",
+    "recall": "The share of true positives that were found.",
+    "f1": "The harmonic mean of precision and recall.",
+    "weighted_f1": "The classes' F1, averaged by their sizes.",
+    "micro_f1": "The F1 of all labels pooled.",
+    "iou": "The overlap of predicted and true rows, over their union.",
+    "mcc": "Matthews' correlation of predicted and true classes. 0 is chance.",
+    "kappa": "Agreement with the labels beyond chance. 0 is chance.",
+    "r2": "The share of the labels' variance that the predictions account for.",
+    "explained_variance": "As R2, but a constant offset costs nothing.",
+    "pearson": "The correlation of predictions and labels.",
+    "ndcg_#": "The gain in each list's top places, over that of the best order.",
+    "precision_#": "The share of each list's top places that hold a relevant item.",
+    "recall_#": "The share of each list's relevant items that are in its top places.",
+    "hit_#": "The share of lists with a relevant item in their top places.",
+    "mrr": "The mean of 1 / the place of the first relevant item.",
+    "map": "Mean average precision.",
+    "pair_ratio": "Pairs in the right order, over pairs in the wrong one.",
+}
+_LOWER = {
+    "ne": "Log loss, over that of always predicting the average rate. Above 1 is worse than no model.",
+    "logloss": "The mean negative log of the probability given to what happened.",
+    "perplexity": "The number of equally likely tokens that would be as hard to guess.",
+    "rmse": "The root of the mean squared error.",
+    "mse": "The mean squared error.",
+    "mae": "The mean absolute error.",
+    "ece": "The mean gap between confidence and what happened.",
+    "brier": "The mean squared error of the probabilities.",
+    "bucket_error": "Paddle's relative calibration error.",
+}
+_NEITHER = {
+    "actual_ctr": "The share of rows that are positive.",
+    "predicted_ctr": "The mean predicted probability.",
+    "mean": "The weighted mean of the values.",
+}
+_NO_INTERVAL = (
+    "count omitted total rows groups groups_skipped min max auc_error_bound auc_stderr missing_ranks"
+)
+
+_KNOWN = {
+    **{name: Meaning("higher", text=text) for name, text in _HIGHER.items()},
+    **{name: Meaning("lower", text=text) for name, text in _LOWER.items()},
+    **{name: Meaning(text=text) for name, text in _NEITHER.items()},
+    **dict.fromkeys(["", *_NO_INTERVAL.split()], Meaning(interval=False)),
+    "copc": Meaning(1, text="Actual over predicted positives. 1 is calibrated."),
+    "mce": Meaning("lower", interval=False, text="The greatest gap between confidence and what happened."),
+}
+_UNKNOWN = Meaning()
+
+
+@lru_cache(maxsize=4096)
+def family(figure: str) -> str:
+    """Give a figure's name without its class or its cut-off: "f1" for "3/f1", and "ndcg_#" for "ndcg_10"."""
+    words = [word for word in figure.split("/") if not word.isdecimal() and word != "{}"]
+    return re.sub(r"_\d+$", "_#", words[-1]) if words else ""
+
+
+def meaning_of(figure: str, declared: Mapping[str, Meaning] | None = None) -> Meaning:
+    """`declared` is what the figure's metric says. A user's figure with a built-in's name means the same."""
+    own, name = declared or {}, family(figure)
+    return own.get(figure) or own.get(name) or _KNOWN.get(name, _UNKNOWN)
