@@ -14,7 +14,7 @@ from . import mpi_library, slurm
 from .exits import OUTPUT_SECONDS, ExitHooks, end_job
 from .launchers import TO_RUN_ALONE
 from .patience import LOOK_EVERY_SECONDS, PATIENCE
-from .variables import ALPS, HYDRA, PALS, PMI, PMIX, Launch, number
+from .variables import ALPS, HYDRA, PALS, PMI, Launch, number
 
 
 def world(launch: Launch | None, hooks: ExitHooks) -> Any:
@@ -42,12 +42,14 @@ def _may_have_peers(mpi: Any, launch: Launch) -> bool:
 def _outer_variables(launch: Launch | None) -> list[str]:
     """Those of an outer launch, whose closed descriptors and far servers MPI must not try."""
     prefixes = list(slurm.leftovers().values())
-    if launch and launch.launcher not in (PMI, HYDRA) and number("PMI_SIZE") == 1 != (launch.size or 1):
-        prefixes.append("PMI_")
-    if launch and launch.launcher == HYDRA and os.environ.get("PMIX_NAMESPACE", "").startswith("slurm."):
-        prefixes.append("PMIX_")
-    if launch and launch.launcher == PMIX and number("OMPI_COMM_WORLD_SIZE") == 1 != (launch.size or 1):
-        prefixes += ["OMPI_MCA_ess", "OMPI_MCA_orte", "OMPI_MCA_pmix"]
+    if launch and (launch.size or 1) > 1:
+        speaks_pmi = launch.launcher in (PMI, HYDRA)
+        if not speaks_pmi and number("PMI_SIZE") == 1:
+            prefixes.append("PMI_")
+        if number("OMPI_COMM_WORLD_SIZE") == 1:
+            prefixes += ["PMIX_"] if speaks_pmi else ["OMPI_MCA_ess", "OMPI_MCA_orte", "OMPI_MCA_pmix"]
+        if launch.launcher == HYDRA and os.environ.get("PMIX_NAMESPACE", "").startswith("slurm."):
+            prefixes.append("PMIX_")
     return [name for name in os.environ if name.startswith(tuple(prefixes))]
 
 

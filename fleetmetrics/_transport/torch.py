@@ -1,6 +1,7 @@
 """The link over torch.distributed: a private Gloo group, whatever the job's own backend is.
 
-Notes about absent ranks go through the job's key-value store.
+Notes about absent ranks go through the job's key-value store. Flags there are counters, since older releases
+of torch have no other read that does not wait.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ class TorchLink(Peers):
     def __init__(self, group: Any) -> None:
         super().__init__(group.rank(), group.size())
         try:
-            store = dist.distributed_c10d._get_process_group_store(group)
+            _, store = dist.distributed_c10d._world.pg_map[group]  # No public call gives it.
             members = dist.get_process_group_ranks(group)
         except KeyError:
             raise InputError("comm is a torch process group that has been destroyed.") from None
@@ -57,12 +58,12 @@ class TorchLink(Peers):
         lobby = self._lobby
         if self.rank or not self._meeting:
             newest = lobby.add("meetings", int(self.rank == 0))
-            if self._was_counted and lobby.check([f"{self._meeting}/closed"]):
+            if self._was_counted and lobby.add(f"{self._meeting}/closed", 0):
                 return True
             if newest != self._meeting:
                 self._meeting, self._was_counted = newest, lobby.add(f"{newest}/present", 1) <= self.size
         elif lobby.add(f"{self._meeting}/present", 0) >= self.size:
-            lobby.set(f"{self._meeting}/closed", "1")
+            lobby.add(f"{self._meeting}/closed", 1)
             return True
         return False
 
@@ -118,7 +119,7 @@ class TorchLink(Peers):
         return self._started(self._group.allreduce([torch.from_numpy(values)], options))
 
     def _start_gather(self, block: Array, blocks: Array) -> Done:
-        options = self._options(dist.distributed_c10d.AllgatherOptions)
+        options = self._options(torch._C._distributed_c10d.AllgatherOptions)
         rows = list(torch.from_numpy(blocks))
         return self._started(self._group.allgather([rows], [torch.from_numpy(block)], options))
 
@@ -146,7 +147,7 @@ class TorchLink(Peers):
     def _read_failure(self) -> None:
         with suppress(RuntimeError):  # If the store has gone with its rank, Gloo says so too.
             self._report_step()
-            if self.failure is None and self._store.check(["failure"]):
+            if self.failure is None and self._store.add("has-failed", 0):
                 self.failure, self.timed_out = json.loads(self._store.get("failure"))
                 self._never_destroy_group()
 
@@ -173,6 +174,7 @@ class TorchLink(Peers):
         with suppress(RuntimeError):  # The first to announce is the cause, and the rest adopt its words.
             agreed = self._store.compare_set("failure", "", json.dumps([self.failure, self.timed_out]))
             self.failure, self.timed_out = json.loads(agreed)
+            self._store.add("has-failed", 1)
 
     def _never_destroy_group(self) -> None:
         """Its destructor would wait for the operation that was given up."""

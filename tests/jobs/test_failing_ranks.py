@@ -230,3 +230,10 @@ def test_a_rank_that_fails_inside_a_call_tells_the_others(mpirun):
     for rank in (0, 1):
         assert "rank 1 raised MemoryError('no room')" in outcome.said(rank)[0]
     assert outcome.said(0)[1] == "2"
+
+
+def test_a_rank_that_skips_its_exit_hooks_gives_the_others_no_figure(mpirun):
+    """The job's status is the launcher's to choose, and may be 0."""
+    outcome = mpirun(2, "fleet.init()\nif rank: start_clock(); os._exit(0)\nsay(fleet.sum(1))")
+    assert outcome.said(0) == []
+    assert outcome.seconds_since_clock < 10

@@ -113,6 +113,12 @@ NESTINGS = {
         "pmi2",
         ["3", "3"],
     ),
+    "open-mpi-in-itself": (
+        "mpirun.openmpi --mca oob_tcp_if_include lo -n 1 srun --mpi=pmix -n2",
+        "pmix",
+        ["3", "3"],
+    ),
+    "mpichs-mpirun-in-pmix": ("srun --mpi=pmix -n1 mpirun -launcher fork -n 2", "pmi2", ["3", "3"]),
     "mpirun-of-one-in-srun": ("srun --mpi=none -n2 mpirun -launcher fork -n 1", "pmi2", ["1", "1"]),
     "mpirun-in-the-allocation": ("mpirun -n 2", "pmi2", ["3", "3"]),
 }
