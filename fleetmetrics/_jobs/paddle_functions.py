@@ -14,7 +14,7 @@ from .._reduce import values
 from .._transport import world
 from .._transport.agreement import plain_call
 from .._transport.link import Link
-from .._types import Array
+from .._types import INT64_MAX, INT64_MIN, Array
 from .checking import checked
 from .lookup import find, hide_untouched
 
@@ -43,10 +43,9 @@ def reduce_values(rule: str, value: Any, scope: Any, util: Any, name: str) -> Ar
     if link is None:
         array = read_values(value, scope, rule)
         return np.array(util.all_reduce(array.flatten(), rule)).reshape(array.shape)
-    if type(value) is float and rule == "sum":  # The commonest call, with nothing to read or check.
-        with link:
-            _, total, high, low = link.meet(_SUM_OF_ONE, (1, value, 0, 0))
-        return np.array(total + (high * 2**32 + low))  # Other ranks may have passed integers.
+    if rule == "sum" and (type(value) is float or (type(value) is int and INT64_MIN <= value <= INT64_MAX)):
+        with link:  # The commonest call, with nothing to read or check.
+            return values.sum_number(link, _SUM_OF_ONE, value)
     with link:
         array = checked(link, name, read_values, value, scope, rule)
         return values.reduce(link, plain_call(name, array.shape), array, rule)

@@ -49,7 +49,7 @@ def from_keys(keys: Array, rule: str, is_float: bool) -> Array:
 def reduce(link: Link, call: Call, values: Array, rule: str) -> Array:
     """Reduce int64 or float64 values. If any rank has floats, the result is float64."""
     if rule == "sum" and values.size == 1:
-        return _sum_one(link, call, values)
+        return sum_number(link, call, values.item()).reshape(values.shape)
     is_float = values.dtype.kind == "f"
     reach = 0.0
     if rule == "sum" and not is_float and values.size:
@@ -69,14 +69,13 @@ def reduce(link: Link, call: Call, values: Array, rule: str) -> Array:
     return flat.reshape(values.shape)
 
 
-def _sum_one(link: Link, call: Call, values: Array) -> Array:
+def sum_number(link: Link, call: Call, value: float) -> Array:
     """One number travels in the header itself."""
-    value = values.item()
-    numbers = (1, value, 0, 0) if type(value) is float else (0, 0, value >> 32, value & _LOW)
+    numbers = (0, 0, value >> 32, value & _LOW) if isinstance(value, int) else (1, value, 0, 0)
     floats, float_sum, high, low = link.meet(call, numbers)
-    whole = (int(high) << 32) + int(low)
+    whole = (int(high) << 32) + int(low) if high or low else 0
     if floats:
-        return np.array(float_sum + whole, np.float64, ndmin=values.ndim)
+        return np.array(float_sum + whole)
     if not INT64_MIN <= whole <= INT64_MAX:
         raise InputError(_OVERFLOW)
-    return np.array(whole, np.int64, ndmin=values.ndim)
+    return np.array(whole, np.int64)

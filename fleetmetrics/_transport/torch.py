@@ -32,7 +32,7 @@ class TorchLink(Peers):
     def __init__(self, group: Any) -> None:
         super().__init__(group.rank(), group.size())
         try:
-            _, store = dist.distributed_c10d._world.pg_map[group]  # No public call gives it.
+            _, store = dist.distributed_c10d._world.pg_map[group]  # noqa: SLF001 (torch has no public call for it)
             members = dist.get_process_group_ranks(group)
         except KeyError:
             raise InputError("comm is a torch process group that has been destroyed.") from None
@@ -119,7 +119,7 @@ class TorchLink(Peers):
         return self._started(self._group.allreduce([torch.from_numpy(values)], options))
 
     def _start_gather(self, block: Array, blocks: Array) -> Done:
-        options = self._options(torch._C._distributed_c10d.AllgatherOptions)
+        options = self._options(torch._C._distributed_c10d.AllgatherOptions)  # noqa: SLF001
         rows = list(torch.from_numpy(blocks))
         return self._started(self._group.allgather([rows], [torch.from_numpy(block)], options))
 
