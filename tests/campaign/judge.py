@@ -14,7 +14,7 @@ import fleetmetrics as fm
 from fleetmetrics import fleet
 
 from ..launching import run
-from .schedule import REPLACE_THE_CALL, Schedule, numbers, rows
+from .schedule import REPLACE_THE_CALL, RESETS, Schedule, numbers, rows
 
 ROOT = Path(__file__).parents[2]
 #: The ranks keep the default time-out of 30 minutes, so a job that waits for it counts as hung.
@@ -70,7 +70,7 @@ class Trial:
 
     def since_reset(self, at):
         """A reset counts once any rank has been given its figures."""
-        resets = [n for n in range(at) if self.plan.calls[n] == "reset" and self.of("value", n)]
+        resets = [n for n in range(at) if self.plan.calls[n] in RESETS and self.of("value", n)]
         return range(max(resets, default=-1) + 1, at + 1)
 
     def expected(self, at, rank):
@@ -86,8 +86,10 @@ class Trial:
                 return first[:, 0].sum() / second[:, 0].sum()
             case "gather":
                 return first
-            case "compute" | "reset" | "merged":
+            case "compute" | "reset" | "async reset" | "merged":
                 return figures(plan, self.since_reset(at), range(plan.size))
+            case "async beside max":
+                return {"max": first.max(axis=0), **figures(plan, self.since_reset(at), range(plan.size))}
             case "resume":
                 return [at, sum(10**given for given in range(rank, GIVEN_RANKS, plan.size))]
 
@@ -103,7 +105,7 @@ class Trial:
 
     def is_torn(self, at):
         """A rank that was interrupted in a reset cannot tell its files whether the others finished that."""
-        resets = (n for n in range(at) if self.plan.calls[n] == "reset")
+        resets = (n for n in range(at) if self.plan.calls[n] in RESETS)
         return any(0 < len(self.of("value", n)) < self.plan.size for n in resets)
 
     def wrong_files(self):
@@ -134,7 +136,7 @@ class Trial:
             found = fm.aggregate(self.directory / "by-handler")
             # The rows may be gone only if every rank had come to the reset when the handler ran.
             all_came = all(each["time"] < self.of("fault")[0]["time"] for each in self.of("start", plan.at))
-            is_reset = plan.calls[plan.at] == "reset" and found["mean/count"] == 0 and all_came
+            is_reset = plan.calls[plan.at] in RESETS and found["mean/count"] == 0 and all_came
             if not is_reset and not agree(found, figures(plan, self.since_reset(plan.at), [plan.victim])):
                 yield f"the handler's dump holds {found}"
 

@@ -47,6 +47,11 @@ def make(call, at, is_bad=False):
             return fleet.barrier_worker()
         case "compute" | "reset":
             return fleet.compute(scope, reset=call == "reset")
+        case "async reset":
+            return fleet.compute_async(scope, reset=True).result()
+        case "async beside max":
+            future = fleet.compute_async(scope)
+            return {f"at{at}/max": fleet.max(first).tolist(), **future.result()}
         case "merged":
             return fleet.merged(scope).compute_local()
         case "dump":

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 #: Each has a layout of its own at each position, since a rank that skips a call pairs with one that looks alike.
-COLLECTIVES = ["sum", "max", "min", "auc", "gather", "compute", "reset", "reset", "merged", "resume"]
+COLLECTIVES = ["sum", "max", "min", "auc", "gather", "compute", "reset", "merged", "resume"]
+COLLECTIVES += ["async reset", "async beside max"]
+RESETS = ("reset", "async reset")
 #: These look alike wherever they stand, so a schedule has one of each at most.
 ONCE = ["barrier", "acc"]
 LOCAL = ["dump", "checkpoint"]
@@ -18,7 +20,9 @@ LENGTHS = {
     "gather": (120, 110),
     "barrier": (40, 40),
     "compute": (1000, 230),
-    "reset": (1100, 260),
+    "reset": (1050, 230),
+    "async reset": (260, 50),
+    "async beside max": (230, 80),
     "merged": (700, 170),
     "resume": (950, 280),
     "dump": (380, 40),
@@ -67,9 +71,9 @@ def schedule(seed):
         for at, call in enumerate(calls)
         # docs/failing-ranks.md lists a clean exit before the ranks have joined among its limits.
         if not (call == "init" and (kind == "exit" or fault in REPLACE_THE_CALL))
-        and not (fault in REPLACE_THE_CALL and call in (*LOCAL, "barrier"))
+        and not (fault in REPLACE_THE_CALL and call in (*LOCAL, "barrier", "async beside max"))
     ]
-    at = rng.choices(places, [3 if calls[at] == "reset" else 1 for at in places])[0]
+    at = rng.choices(places, [3 if calls[at] in RESETS else 1 for at in places])[0]
     where = rng.randrange(2)
     length = LENGTHS.get(calls[at], (80, 50))[where]
     depth = rng.choice([0, *[rng.randint(1, length)] * 6])

@@ -61,6 +61,7 @@ def training(mpirun, ranks, *flags):
     """Gives the job, its first line and its ranks once it has started or resumed, and waits for its end."""
     command = ["timeout", "-k", "5", "60", *mpirun.command, "-n", str(ranks), sys.executable, SCRIPT, *flags]
     env = {name: value for name, value in os.environ.items() if name != "FLEETMETRICS_OWNER"}
+    env |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, cwd=mpirun.directory, env=env, text=True, **pipes) as job:
         first = job.stdout.readline().strip()
