@@ -8,12 +8,18 @@ PYTEST = $(BIN)/python -m pytest -q $(PYTEST_FLAGS)
 LIMITED = timeout -k 10 600
 BUILD_INPUTS = setup.cfg setup.py $(wildcard fleetmetrics/_kernels/*.[ch])
 
-.PHONY: demo test test-ranks lint bench clean
+.PHONY: demo watch test test-ranks lint bench clean
 
 demo: $(VENV)/.demo
 	PATH="$(abspath $(BIN)):$$PATH" fleetmetrics doctor
-	$(MPIRUN) -n 4 $(BIN)/python scripts/train_digits.py --stats stats/demo
+	$(MPIRUN) -n 4 $(BIN)/python scripts/train_digits.py --stats stats/demo --run runs/demo
 	$(BIN)/fleetmetrics aggregate stats/demo/pass-5
+	$(BIN)/fleetmetrics history runs/demo --only '*/auc' --only '*/acc' --only loss/mean
+
+# The page stays up after the job has ended, until Ctrl-C.
+watch: $(VENV)/.watch
+	$(BIN)/fleetmetrics serve runs/clicks $(SERVE_FLAGS) & server=$$!; trap "kill $$server" EXIT; trap exit INT TERM; \
+	OMP_NUM_THREADS=1 $(MPIRUN) -n 2 $(BIN)/python scripts/train_clicks.py $(JOB_FLAGS) && wait $$server
 
 test: $(VENV)/.test
 	$(PYTEST) --mpirun="$(MPIRUN)"
@@ -33,7 +39,7 @@ bench: .venv-bench/.bench
 	.venv-bench/bin/python -m benchmarks $(BENCH)
 
 clean:
-	rm -rf .venv .venv-* build dist *.egg-info fleetmetrics/_kernels/*.so stats/demo
+	rm -rf .venv .venv-* build dist *.egg-info fleetmetrics/_kernels/*.so stats/demo runs/demo runs/clicks
 
 %/bin/python:
 	$(PYTHON) -m venv $*
@@ -45,10 +51,14 @@ $(VENV)/.demo: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[mpich,demo]"
 	touch $@
 
+$(VENV)/.watch: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[mpich,serve]"
+	touch $@
+
 $(VENV)/.test: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[mpich,eval,report,serve,test,lint]"
 	touch $@
 
 .venv-bench/.bench: $(BUILD_INPUTS) benchmarks/requirements.txt | .venv-bench/bin/python
-	.venv-bench/bin/python -m pip install -q -e ".[mpich,eval]" -r benchmarks/requirements.txt
+	.venv-bench/bin/python -m pip install -q -e ".[mpich,eval,serve]" -r benchmarks/requirements.txt
 	touch $@

@@ -16,6 +16,8 @@ SECTIONS = {
     "rows": [0],
     "files": [0],
     "evaluation": [0],
+    "recording": [2, 0],
+    "service": [0],
     "sizes": [2],
     "memory": [1, 2, 4, 8],
     "traffic": [2, 4, 8, 16, 32],

@@ -4,7 +4,7 @@
 FROM python:3.12-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN python -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir ".[mpich,demo]"
+RUN python -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir ".[mpich,demo,serve]"
 
 FROM python:3.12-slim-bookworm
 RUN useradd --create-home --uid 1000 trainer && install -d -o trainer /job

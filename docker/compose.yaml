@@ -1,6 +1,7 @@
 # One job of 4 ranks across two containers, over TCP. From the project's root:
 #   docker compose -f docker/compose.yaml up --build
 # No SSH is used, so there is no key or password. See node.sh.
+# To watch its run at http://127.0.0.1:8765, set FLEETMETRICS_TOKEN and put `--profile watch` before `up`.
 x-node: &node
   build:
     context: ..
@@ -23,6 +24,15 @@ services:
     <<: *node
     hostname: node1
     command: [bash, /opt/demo/node.sh, join, "1"]
+  watch:
+    <<: *node
+    profiles: [watch]
+    # Inside a container it must listen on every address, and so it needs the token.
+    command: [fleetmetrics, serve, /job/runs, --host, 0.0.0.0]
+    environment: [FLEETMETRICS_TOKEN]
+    networks: [default]
+    ports: ["127.0.0.1:8765:8765"]
+    volumes: ["job:/job:ro"]
 
 networks:
   ranks:

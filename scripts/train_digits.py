@@ -2,6 +2,7 @@
 
 mpirun -n 4 python scripts/train_digits.py --stats stats
 fleetmetrics aggregate stats/pass-5
+fleetmetrics history runs/digits
 """
 
 import argparse
@@ -41,6 +42,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Train on the digits, and report global metrics.")
     parser.add_argument("--passes", type=int, default=5)
     parser.add_argument("--stats", type=Path, default=Path("stats"), help="where the dumps go")
+    parser.add_argument("--run", type=Path, default=Path("runs/digits"), help="where the figures by pass go")
     args = parser.parse_args()
 
     fleet.init()
@@ -70,12 +72,12 @@ def main() -> None:
         )
         # Or all of them at once.
         fleet.dump(scope, args.stats / f"pass-{number}", step=number, overwrite=True)
-        figures = fleet.compute(scope, reset=True)
+        figures = fleet.record(scope, args.run, step=number, reset=True).result()
         if fleet.is_first_worker():
             print(line)
 
     if fleet.is_first_worker():
-        print("\nThe last pass, from fleet.compute:")
+        print("\nThe last pass, from fleet.record:")
         for name in sorted(figures, key=lambda name: name.partition("/")[0]):
             print(f"{name:<20} {figures[name]:>11.6g}")
 

@@ -46,8 +46,18 @@ def require_local(x: Any, name: str) -> None:
     if not isinstance(x, Tree):
         cure = "Put it in a fm.Scope." if isinstance(x, (dict, Counter)) else "For a number, use fleet.sum."
         raise InputError(f"{name} takes a metric or a scope, and was given a {type(x).__name__}. {cure}")
-    if is_global(state_of(x)):
+    require_own_rows(state_of(x), name)
+
+
+def require_own_rows(store: Store, name: str) -> None:
+    if is_global(store):
         raise InputError(f"What {name} was given {ALREADY_GLOBAL}")
+
+
+def call_of(
+    name: str, definition: Definition, wanted: Selection, loan: Loan | None, terms: dict[str, Any]
+) -> Call:
+    return describe(name, {**definition.spec(), "reset": loan is not None, **wanted.describe(), **terms})
 
 
 def take(x: Tree, name: str, wanted: Selection = EVERYTHING, loan: Loan | None = None, **terms: Any) -> Taken:
@@ -58,7 +68,7 @@ def take(x: Tree, name: str, wanted: Selection = EVERYTHING, loan: Loan | None =
     require_local(x, name)
     with LOCK:
         definition = definition_of(x)
-        call = describe(name, {**definition.spec(), "reset": loan is not None, **wanted.describe(), **terms})
+        call = call_of(name, definition, wanted, loan, terms)
         return Taken(
             call, definition, snapshot(state_of(x)) if loan is None else loan.take(state_of(x)), wanted
         )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import InputError, StatFileError, listed, warn
-from .._runs.format import Figure, as_folder, numbered_files
+from .._runs.format import Figure, folder_path, numbered_files
 from .._runs.reader import Reader
 from .._runs.timeline import Timeline
 from .._transport.single import ALONE
@@ -37,7 +37,7 @@ class Follower:
 
 def read(run: Any) -> Timeline:
     """What is left out is named in a warning. If that is everything, it is an error."""
-    folder = as_folder(run)
+    folder = Path(folder_path(run))
     try:
         if ALONE.backlog is not None:  # A process with no peers reads what it has just recorded.
             ALONE.backlog.finish()

@@ -6,13 +6,12 @@ import atexit
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-from .._engine.holder import definition_of, holding, parts_of
-from .._engine.scope import Scope
 from .._figures.selection import selection_of
 from .._figures.table import Table
+from .._signals import is_interruption
 from .._state.snapshots import Loan
 from .._state.store import Store
 from .._transport import backlog, world
@@ -21,6 +20,7 @@ from .._types import Figures
 from . import compute, futures, recorder
 from .compute import Taken
 from .futures import FiguresFuture
+from .taking import take_now
 
 
 class Errand:
@@ -42,24 +42,36 @@ class Errand:
         """The call has worked, and its future is about to say so."""
 
 
-def _has_users_code(x: Any) -> bool:
-    if isinstance(x, Scope):
-        return any(map(_has_users_code, parts_of(x).values()))
-    return type(x).__module__.partition(".")[0] != "fleetmetrics"
-
-
-def _take_now(take: Callable[[], Taken]) -> Callable[[], Taken]:
+def _take(errand: Errand, x: Any, only: Any, min_count: int, loan: Loan | None) -> Callable[[], Taken]:
     """Bad input is raised in its turn, when the other ranks can be told."""
     try:
-        taken = take()
-    except Exception as error:
+        terms, caller = errand.terms(), threading.current_thread()
+        if caller is not threading.main_thread():  # Or one thread's call could pair with another's.
+            terms["thread"] = caller.name
+        return take_now(x, errand.name, selection_of(only, min_count), loan, terms)
+    except BaseException as error:
+        if loan is not None:
+            loan.give_back()
+        if not isinstance(error, Exception) or is_interruption(error):
+            raise
         refusal = error.with_traceback(None)  # Its frames would keep the future alive, and so unreported.
 
-        def refuse() -> Taken:
-            raise refusal
+    def refuse() -> Taken:
+        raise refusal
 
-        return refuse
-    return lambda: taken
+    return refuse
+
+
+def _finish(errand: Errand, link: Link, find: Callable[[], Taken], loan: Loan | None) -> Figures:
+    try:
+        link.connect()
+    except BaseException:
+        if loan is not None:
+            loan.give_back()
+        raise
+    figures = compute.finish(link, errand.name, find, loan, errand.present, errand.on_meeting)
+    errand.on_success(link)
+    return figures
 
 
 def start(errand: Errand, x: Any, reset: bool, only: Any, min_count: int, comm: Any) -> FiguresFuture:
@@ -70,35 +82,12 @@ def start(errand: Errand, x: Any, reset: bool, only: Any, min_count: int, comm: 
         _say_that_calls_wait(link.rank)
     calls = link.backlog = link.backlog or backlog.Backlog()
     calls.wait_for_room()
-    loan, caller = Loan() if reset else None, threading.current_thread()
-
-    def take() -> Taken:
-        terms = errand.terms()
-        if caller is not threading.main_thread():  # Or one thread's call could pair with another's.
-            terms["thread"] = caller.name
-        taken = compute.take(x, errand.name, selection_of(only, min_count), loan, **terms)
-        if loan is not None:
-            loan.hide()  # From now on the job sees the reset, whenever the call ends.
-        if _has_users_code(x):  # It may read plain attributes, which the job goes on changing.
-            return taken._replace(definition=definition_of(holding(x, taken.store)))
-        return taken
-
-    def finish() -> Figures:
-        try:
-            link.connect()
-        except BaseException:
-            if loan is not None:
-                loan.give_back()
-            raise
-        figures = compute.finish(link, errand.name, find, loan, errand.present, errand.on_meeting)
-        errand.on_success(link)
-        return figures
-
-    future = FiguresFuture(errand.name, link.rank)
-    find = _take_now(take)
-    is_in_exit_hook = not caller.is_alive()  # Then nothing may be left to wait for the call.
-    calls.add(finish, future, link.allows_threads and not is_in_exit_hook)
-    if is_in_exit_hook:
+    future, loan = FiguresFuture(errand.name, link.rank), Loan() if reset else None
+    # In an exit hook, nothing may be left that would wait for the call.
+    is_exiting = not threading.current_thread().is_alive()
+    find = _take(errand, x, only, min_count, loan)
+    calls.add(partial(_finish, errand, link, find, loan), future, link.allows_threads and not is_exiting)
+    if is_exiting:
         _wind_up()
     return future
 

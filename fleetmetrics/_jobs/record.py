@@ -11,7 +11,7 @@ import numpy as np
 
 from .._figures.table import Table
 from .._inputs.arrays import whole_number
-from .._runs.format import Entry, as_folder, figures_of
+from .._runs.format import Entry, folder_path, figures_of
 from .._state.counts import Dense
 from .._state.store import Branch, Store
 from .._transport.link import Link
@@ -37,7 +37,9 @@ class Recording(Errand):
         self._entry: Entry | None = None
 
     def terms(self) -> dict[str, Any]:
-        self._folder = os.path.abspath(as_folder(self._folder))
+        self._folder = folder_path(self._folder)
+        if not self._folder.startswith("/"):  # The job may change its directory before the entry is written.
+            self._folder = f"{os.getcwd()}/{self._folder}"
         self._step = whole_number(self._step, "step", INT64_MIN, INT64_MAX)
         return {"step": self._step}
 

@@ -73,10 +73,10 @@ def json_frame(kind: bytes, value: Any) -> bytes:
     return frame(kind, text + b" " * (-len(text) % WORD))
 
 
-def as_folder(run: Any) -> Path:
+def folder_path(run: Any) -> str:
     if not isinstance(run, (str, os.PathLike)) or not isinstance(os.fspath(run), str) or run == "":
         raise InputError(f"run is {run!r}. It must be the path of a folder.")
-    return Path(run)
+    return os.fspath(run)
 
 
 def numbered_files(folder: Path) -> list[tuple[int, Path]]:

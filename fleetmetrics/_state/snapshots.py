@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from .change import Change, atomically
 from .provenance import joined, owners
 from .store import Branch, Store
@@ -50,6 +52,7 @@ class Loan:
     def __init__(self) -> None:
         #: Each owner with its rows, while they are out.
         self._out: list[tuple[Store, Store]] = []
+        self._adopted: list[Callable[[], list[tuple[Store, Store]]]] = []
 
     def take(self, store: Store) -> Store:
         """Empty the store, and give its rows, which must not be changed. Snapshots still show them."""
@@ -68,9 +71,14 @@ class Loan:
 
         return atomically(stage)
 
+    def adopt(self, find: Callable[[], list[tuple[Store, Store]]], change: Change) -> None:
+        """Answer for the rows that `change` takes out itself. `find` gives each owner with its rows, if need be."""
+        change.do(self._adopted.append, find)
+
     def hide(self) -> None:
         """Let snapshots no longer show the rows. They can still be given back."""
-        atomically(self._hide)
+        if self._out:
+            atomically(self._hide)
 
     def _hide(self, change: Change) -> None:
         for owner, rows in self._out:
@@ -83,12 +91,13 @@ class Loan:
     def _close(self, change: Change) -> None:
         self._hide(change)
         change.do(self._out.clear)
+        change.do(self._adopted.clear)
 
     def give_back(self) -> None:
         """Put the rows back, unless they were never taken or have been kept."""
 
         def stage(change: Change) -> None:
-            for owner, rows in self._out:
+            for owner, rows in [*self._out, *(pair for find in self._adopted for pair in find())]:
                 owner.become(_with_lent((rows,), atomically(owner.copy)), change)
             self._close(change)
 

@@ -93,14 +93,14 @@ def test_several_scores_and_slicings_each_have_their_name(cli):
 
 def test_a_comma_crosses_two_columns_unless_one_has_that_name(cli):
     text('score,label,a,b,"b,a" / 0.9,1,x,1,k / 0.1,0,x,1,k / 0.5,0,x,2,k / 0.5,1,y,1,k / 0.5,1,y,,k')
-    figures = cli("eval", *"a.csv --by a,b --skip-invalid".split()).figures
+    figures = cli("eval", *["a.csv", "--by", "a,b", "--skip-invalid"]).figures
     assert figures.items() >= {"x/1/auc": 1, "x/2/count": 1, "y/1/count": 1, "omitted": 1}.items()
     assert cli("eval", "a.csv", "--by", "b,a").figures["k/count"] == 5
 
 
 def test_a_row_of_no_weight_may_hold_anything(cli):
     text("score,label,w,k / 0.9,1,1,7 / 0.1,0,1,7 / x,y,0,")
-    figures = cli("eval", *"a.csv --weight w --by k --group k".split()).figures
+    figures = cli("eval", *["a.csv", "--weight", "w", "--by", "k", "--group", "k"]).figures
     assert figures.items() >= {"count": 2, "7/gauc": 1}.items()
 
 

@@ -11,6 +11,8 @@ from sklearn.metrics import roc_auc_score
 import fleetmetrics as fm
 from fleetmetrics import fleet
 
+from ..cases import assert_same, assert_same_state, whole_scope
+
 
 def mean_of(*values):
     metric = fm.Mean()
@@ -182,3 +184,38 @@ def test_two_threads_calls_cannot_pair_wrongly(last, size):
     assert call_from("train").result()["count"] == size
     for future in [call_from(name) for name in sorted(("train", "test"), reverse=last)]:
         assert isinstance(future.exception(), fm.MismatchError)
+
+
+@pytest.mark.parametrize("reset", [False, True])
+def test_every_kind_of_metric_gives_what_a_blocking_call_does(own, reset):
+    scope, twin = whole_scope(own(60)), whole_scope(own(60))
+    for each in (scope, twin):
+        each["twice"] = each["again"] = mean_of(1, 2)
+    for turn in range(3):
+        assert_same(fleet.compute_async(scope, reset=reset).result(), fleet.compute(twin, reset=reset))
+        assert_same_state(scope.state_dict(), twin.state_dict())
+        for each in (scope, twin):
+            each["inner"]["new"] = mean_of(turn)
+
+
+def test_a_scope_gets_its_rows_back_and_a_global_one_is_refused(size):
+    scope = fm.Scope({"dense": mean_of(1), "rows": fm.ExactAUC()})
+    scope["rows"].update([0.5], [1])
+    refused = fleet.compute_async(scope, reset=True, only="nonsense")
+    scope["dense"].update([3])
+    assert isinstance(refused.exception(), fm.InputError)
+    assert fleet.compute(scope, only="*/count") == {"dense/count": 2 * size, "rows/count": size}
+    merged = fleet.merged(scope)
+    for _ in range(2):
+        assert "fleet.merged" in str(fleet.compute_async(merged, reset=True).exception())
+    assert merged.compute_local()["dense/count"] == 2 * size
+
+
+def test_dumps_on_either_side_of_a_reset_add_up(rank, size, common_directory):
+    scope = fm.Scope({"loss": fm.Mean()})
+    for name in "ab":
+        scope["loss"].update([1.0])
+        fleet.dump(scope, common_directory / name)
+        fleet.compute_async(scope, reset=True)
+    fleet.barrier_worker()
+    assert fm.aggregate([common_directory / name for name in "ab"])["loss/count"] == 2 * size

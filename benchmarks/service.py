@@ -1,0 +1,102 @@
+"""The server on a run of 100,000 entries of 200 figures, and the delay from `record` to the page."""
+
+import shutil
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fleetmetrics as fm
+from fleetmetrics import fleet
+from fleetmetrics._runs.format import Entry, Figure
+from fleetmetrics._runs.writer import Writer
+
+from .harness import duration, head, row
+from .serving import OPENER, browser, fetch, fetch_json, last_steps_drawn, server, until
+
+ENTRIES, CHARTS = 100_000, 8
+NAMES = [f"f{number}" for number in range(10)]
+FIGURES = [Figure(f"m{metric}/{name}", f"m{metric}", None, name) for metric in range(10) for name in NAMES]
+FIGURES += [Figure(f"m0/k{key}/{name}", "m0", f"k{key}", name) for key in range(10) for name in NAMES]
+
+
+def entry(step: int) -> Entry:
+    values = np.random.default_rng(step).random(len(FIGURES)).tolist()
+    return Entry(step, time.time(), FIGURES, values, [256, 256], [0, 0.001])
+
+
+def verdict(work: str, measured: str, is_met: bool, target: str) -> None:
+    row(work, measured, target + ("" if is_met else " **missed**"))
+
+
+def scrape_seconds(address: str, writer: Writer) -> float:
+    """The run grows between scrapes, so that none is answered from the one before."""
+    times = []
+    for step in range(ENTRIES, ENTRIES + 21):
+        writer.append(newest := entry(step))
+        start = time.perf_counter()
+        text = fetch(address + "metrics")
+        times.append(time.perf_counter() - start)
+        assert f'fleetmetrics_f9{{metric="m0",run="long",slice="k9"}} {newest.values[-1]}\n' in text
+    return statistics.median(times)
+
+
+def long_run(folder: Path, driver: Any) -> None:
+    writer = Writer(folder / "long")
+    for step in range(ENTRIES):
+        writer.append(entry(step))
+    with server(writer.folder) as (pid, address):
+        start = time.perf_counter()
+        driver.get(address)
+        until(lambda: last_steps_drawn(driver) == [ENTRIES - 1] * CHARTS)
+        until(lambda: driver.find_elements("css selector", "#slices .trend"))
+        seconds = time.perf_counter() - start
+        verdict(
+            "first page, from a new server to its charts and tables", duration(seconds), seconds <= 3, "3 s"
+        )
+        driver.get("about:blank")
+        seconds = scrape_seconds(address, writer)
+        verdict("a scrape", duration(seconds), seconds <= 0.05, "50 ms")
+        pins = "&".join(f"pin={figure.name}" for figure in FIGURES)
+        assert len(fetch_json(f"{address}view/charts?run=long&{pins}")["charts"]) == len(FIGURES)
+        with OPENER.open(address + "api/runs/long/history") as response:
+            assert sum(line.startswith(b"{") for line in response) == ENTRIES + 21
+        peak = int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+        verdict(
+            "the server's peak memory, with all figures charted and sent as JSON",
+            f"{peak:.0f} MB",
+            peak <= 500,
+            "500 MB",
+        )
+
+
+def record_to_page(folder: Path, driver: Any) -> None:
+    metric, times = fm.CTR(), []
+    with server(folder / "live") as (_, address):
+        driver.get(address)
+        for step in range(12):
+            metric.update([0.25, 0.75], [0, 1])
+            time.sleep(0.05 * step)  # So that it meets every moment between two of the page's polls.
+            start = time.perf_counter()
+            fleet.record(metric, folder / "live", step=step)
+            until(lambda step=step: last_steps_drawn(driver) == [step] * CHARTS)  # type: ignore[misc]
+            times.append(time.perf_counter() - start)
+    verdict(
+        "from `record` to the page's charts, the worst of 12", duration(max(times)), max(times) <= 2, "2 s"
+    )
+
+
+def main() -> None:
+    if not (shutil.which("chromium") and shutil.which("chromedriver")):
+        print("Not measured: this section needs chromium and chromedriver.")
+        return
+    head("work", "ours", "target")
+    with tempfile.TemporaryDirectory() as folder, browser() as driver:
+        long_run(Path(folder), driver)
+        record_to_page(Path(folder), driver)
+
+
+main()
