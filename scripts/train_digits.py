@@ -72,12 +72,13 @@ def main() -> None:
         )
         # Or all of them at once.
         fleet.dump(scope, args.stats / f"pass-{number}", step=number, overwrite=True)
-        figures = fleet.record(scope, args.run, step=number, reset=True).result()
+        fleet.record(scope, args.run, step=number)
+        figures = fleet.compute(scope, reset=True)
         if fleet.is_first_worker():
             print(line)
 
     if fleet.is_first_worker():
-        print("\nThe last pass, from fleet.record:")
+        print("\nThe last pass, from fleet.compute:")
         for name in sorted(figures, key=lambda name: name.partition("/")[0]):
             print(f"{name:<20} {figures[name]:>11.6g}")
 

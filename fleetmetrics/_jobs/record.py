@@ -11,7 +11,7 @@ import numpy as np
 
 from .._figures.table import Table
 from .._inputs.arrays import whole_number
-from .._runs.format import Entry, folder_path, figures_of
+from .._runs.format import Entry, figures_of, folder_path
 from .._state.counts import Dense
 from .._state.store import Branch, Store
 from .._transport.link import Link
