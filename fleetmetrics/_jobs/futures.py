@@ -25,6 +25,8 @@ def tell(message: str) -> None:
 
 
 class FiguresFuture(Future[Figures]):
+    _unread_in = 0  # For __del__, should __init__ be interrupted.
+
     def __init__(self, call: str, rank: int) -> None:
         super().__init__()
         self._about, self._unread_in = f"{call} on rank {rank}", os.getpid()

@@ -85,8 +85,13 @@ def start(errand: Errand, x: Any, reset: bool, only: Any, min_count: int, comm: 
     future, loan = FiguresFuture(errand.name, link.rank), Loan() if reset else None
     # In an exit hook, nothing may be left that would wait for the call.
     is_exiting = not threading.current_thread().is_alive()
-    find = _take(errand, x, only, min_count, loan)
-    calls.add(partial(_finish, errand, link, find, loan), future, link.allows_threads and not is_exiting)
+    try:
+        find = _take(errand, x, only, min_count, loan)
+        calls.add(partial(_finish, errand, link, find, loan), future, link.allows_threads and not is_exiting)
+    except BaseException:
+        if loan is not None and not calls.holds(future):  # Nobody else would give the rows back.
+            loan.give_back()
+        raise
     if is_exiting:
         _wind_up()
     return future

@@ -76,6 +76,10 @@ class Backlog:
             raise error
         _settle(future, result, error)
 
+    def holds(self, future: Future[Any]) -> bool:
+        with self._changed:
+            return any(each is future for _, each in self._calls)
+
     def add_if_busy(self, work: Callable[[], None]) -> bool:
         """Let `work` follow the calls in flight, if there are any."""
         with self._changed:
@@ -114,6 +118,8 @@ class Backlog:
     def _work(self) -> None:
         while True:
             with self._changed:
+                if not self.is_own_thread:  # Its start was interrupted, so another takes its place.
+                    return
                 if not self._changed.wait_for(lambda: self._calls, _IDLE_SECONDS):
                     self._thread = None
                     return

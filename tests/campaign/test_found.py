@@ -1,0 +1,38 @@
+"""Faults of kinds that the campaign has found, tried at every point of a call and not only at random ones."""
+
+from ..cases import ROOT
+from ..launching import run_alone
+
+
+def test_an_interrupted_start_of_a_call_in_flight_neither_loses_rows_nor_repeats_the_call(tmp_path):
+    source = f"""
+        import itertools, threading
+        sys.path.append({str(ROOT)!r})
+        from tests.campaign.countdown import Countdown
+
+        def interrupt():
+            raise KeyboardInterrupt
+
+        def record(step):
+            metric.update(1)
+            try:
+                with (countdown := Countdown(step, "fleetmetrics", interrupt)):
+                    fleet.record(metric, "run", step=step, reset=True)
+            except KeyboardInterrupt:
+                pass
+            assert fleet.compute(metric)["count"] + sum(each["count"] for each in fm.history("run")) == step + 1
+            return countdown.left
+
+        metric, start = fm.Mean(), threading.Thread.start
+        threading.Thread.start = lambda thread: (start(thread), interrupt())
+        try:
+            fleet.compute_async(metric)
+        except KeyboardInterrupt:
+            threading.Thread.start = start
+        record(0)
+        time.sleep(0.2)
+        say(sum(thread.name == "fleetmetrics" for thread in threading.enumerate()))
+        say(next(step for step in itertools.count(1) if record(step)))
+    """
+    threads, points = run_alone(tmp_path, source).ok().said(0)
+    assert int(points) > 50 and int(threads) <= 1
