@@ -99,6 +99,7 @@ LAYOUTS = {
 def test_layouts(check, layout, dtype):
     rng = np.random.default_rng(0)
     p, y, w = rng.random((1201, 2)).astype(dtype), rng.integers(0, 2, (1201, 1)), rng.random(1201)
+    p[:, 0] = 1 - p[:, 1]
     check(fm.CTR, layout(p), layout(y), layout(w))
     check(fm.AUC, layout(p[:, 0].copy()), layout(y))
     check(lambda: fm.CTR(from_logits=True), layout(p[:, :1] - 0.5), layout(y))
@@ -118,7 +119,7 @@ def test_dtypes_of_labels_and_weights(check, dtype):
 @pytest.mark.parametrize("n", [1, 530, 40_000])
 @pytest.mark.parametrize(
     ("name", "bad"),
-    [("pred", v) for v in (np.nan, -1e-30, 1.0000002, np.inf, -np.inf)]
+    [("pred", v) for v in (np.nan, -2e-4, 1.0002, np.inf, -np.inf)]
     + [("label", v) for v in (2, -1, 2**32, 2**32 + 1, -(2**63), 0.5, np.nan)]
     + [("weight", v) for v in (-1e-300, np.nan, np.inf)],
 )

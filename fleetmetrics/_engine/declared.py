@@ -16,6 +16,7 @@ from .._figures.selection import Selection
 from .._figures.table import Block, columns_of
 from .._inputs.batch import Batch
 from .._inputs.columns import Column
+from .._inputs.flat import flat_columns
 from .._inputs.rows import Rows, lead_of
 from .._inputs.shapes import Shape
 from .._reduce.stores import reduce_for_figures
@@ -99,7 +100,9 @@ class Declared(Definition):
 
     def read(self, batch: Batch) -> Delta:
         may_fuse = self._kernel and all(demand.missing is None for demand in batch.demands)
-        if may_fuse and (tally := batch.once(self._kernel, self._tally, batch)):
+        if may_fuse and (
+            tally := batch.once((self._kernel, *self._layout.columns.values()), self._tally, batch)
+        ):
             return Tallied(tally, partial(self._read_terms, batch, True))
         return self._read_terms(batch, False)
 
@@ -109,10 +112,10 @@ class Declared(Definition):
             partial(getattr(_kernels.active, self._kernel.name), *self._kernel.options),
             self.signature().positional,
         )
-        given = [batch.given.get(name) for name in names]
-        return kernel(*given) or kernel(
-            *(None if v is None else batch.numbers(n) for n, v in zip(names, given, strict=True))
-        )
+        if tally := kernel(*(batch.given.get(name) for name in names)):
+            return tally
+        flat = flat_columns(batch, self._layout.columns)
+        return flat and kernel(*flat)
 
     def _read_terms(self, batch: Batch, is_known_good: bool) -> Terms:
         columns, policy = self._layout.columns, "omit" if "omitted" in self._layout.counts else "raise"

@@ -136,7 +136,7 @@ class _OwnUpdate(Delta):
         #: Which of the wrappers' rows count, and how many lack a key.
         self._shape: Shape = max((demand.shape for demand in batch.demands), key=len, default=())
         self._counted: Array | None = None
-        self._omitted = 0
+        self._omitted, self._is_masked = 0, False
         if batch.demands:
             self._meet_demands(batch)
 
@@ -147,6 +147,10 @@ class _OwnUpdate(Delta):
         if self._given.get("weight") is not None:
             weights = to_numbers(self._given["weight"], "weight")
             counted &= (weights != 0).any(axis=tuple(range(1, weights.ndim)))
+        for demand in batch.demands:
+            if demand.masked is not None:
+                self._is_masked = True
+                counted &= ~spread(demand.masked, self._shape)
         for demand in batch.demands:
             if (
                 demand.missing is not None
@@ -181,7 +185,7 @@ class _OwnUpdate(Delta):
         if slots is None and store is state_of(self._metric):
             change.own_updates.append((store, partial(self._run, self._metric, None)))
         elif slots is None:
-            alone = self._alone(kept if self._omitted else None)
+            alone = self._alone(kept if self._omitted or self._is_masked else None)
             if self._omitted:
                 alone.counter("omitted").update(self._omitted)
             store.add(state_of(alone), None, change)

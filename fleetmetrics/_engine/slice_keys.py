@@ -40,8 +40,10 @@ class _Source:
 
     def _own(self, owner: Array) -> None:
         self.owner, self.missing = owner, None
-        if self.column.missing is not None:
-            self.missing = np.bincount(owner[self.column.missing], minlength=int(np.prod(self.shape))) > 0
+        missing, masked = self.column.missing, self.column.masked
+        if missing is not None:
+            missing = missing if masked is None else missing & ~masked
+            self.missing = np.bincount(owner[missing], minlength=int(np.prod(self.shape))) > 0
 
     def demand(self) -> Demand:
         return Demand(
@@ -49,6 +51,7 @@ class _Source:
             self.shape,
             self.missing,
             self.column.shown if self.owner is None else lambda row: "None",
+            self.column.masked if self.owner is None else None,
         )
 
 
@@ -60,6 +63,8 @@ def _as_lists(value: Any) -> list[Any] | None:
         return value.to_pylist()
     if type(getattr(value, "dtype", None)).__name__ == "List":  # polars'
         return value.to_list()
+    if type(getattr(getattr(value, "dtype", None), "pyarrow_dtype", None)).__name__.endswith("ListType"):
+        return value.tolist()  # pandas', backed by Arrow
     if not isinstance(value, (list, tuple)) and (
         str(getattr(value, "dtype", "")) != "object" or value.ndim != 1
     ):
@@ -95,6 +100,8 @@ class SliceKeys:
                 f"{several[0].name} and {several[1].name} both have several keys a row. Only one may."
             )
         self._owner = several[0].owner if several else None
+        #: Among several keys a row, a masked one only pads the row's list.
+        self._unused = several[0].column.masked if several else None
 
     def demands(self) -> list[Demand]:
         return [source.demand() for source in self._sources]
@@ -110,6 +117,8 @@ class SliceKeys:
             if touched is None
             else np.flatnonzero(touched if self._owner is None else touched[self._owner])
         )
+        if self._unused is not None and entries is not None:
+            entries = entries[~self._unused[entries]]
         rows = entries if self._owner is None else self._owner if entries is None else self._owner[entries]
         each = [source.column.checked(self._places(source, entries, rows)) for source in self._sources]
         keys = each[0] if len(each) == 1 else _crossed(each, tuple(source.name for source in self._sources))

@@ -32,7 +32,9 @@ def read_in_folds(inner: Definition, batch: Batch, folds: int) -> Delta:
     if name is None:
         return _read_unnamed(inner, batch, folds)
     column = batch.keys(name)
-    delta = inner.read(batch.demanding(Demand(name, column.shape, column.missing, column.shown)))
+    delta = inner.read(
+        batch.demanding(Demand(name, column.shape, column.missing, column.shown, column.masked))
+    )
     touched = delta.touched(column.shape)
     if column.missing is not None:  # A row with no unit is omitted, and is counted as such in the first fold.
         touched = ~column.missing if touched is None else touched & ~column.missing

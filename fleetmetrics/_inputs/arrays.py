@@ -9,15 +9,17 @@ import numpy as np
 from .._errors import InputError
 from .._signals import is_interruption
 from .._types import INT64_MAX, INT64_MIN, Array
+from .frames import READERS, library_of
+from .given import Given, as_rows, if_any
+from .tensors import from_paddle, from_torch
 
-#: Paddle's own copy is cheaper than a view of a tensor up to this many elements.
-_PADDLE_COPIES_UP_TO = 4096
+_PLAIN = frozenset(map(np.dtype, (np.float64, np.float32, np.int64)))
 
 
-def to_array(value: Any, name: str) -> Array:
+def read(value: Any, name: str) -> Given:
     """Give `value` as an array of any dtype, sharing its memory where that is possible."""
     if type(value) is np.ndarray:
-        return value
+        return Given(value)
     if value is None:
         raise InputError(f"{name} is None. It must be a number, a list, an array or a tensor.")
     try:
@@ -28,79 +30,126 @@ def to_array(value: Any, name: str) -> Array:
         raise InputError(f"{name} ({type(value).__name__}) cannot be read as an array: {error}") from error
 
 
-def _convert(value: Any) -> Array:
+def _convert(value: Any) -> Given:
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
-        return _from_torch(value, torch)
+        return from_torch(value, torch)
     paddle = sys.modules.get("paddle")
     if paddle and isinstance(value, paddle.Tensor):
-        return _from_paddle(value, paddle)
+        return from_paddle(value, paddle)
     if isinstance(value, (list, tuple)):
         return _from_sequence(value)
-    if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
-        raise ValueError("its masked elements would count. Pass the mask as weight=~array.mask")
-    return np.asarray(value)
+    if isinstance(value, np.ndarray):
+        return Given(np.asarray(value), masked=if_any(np.asarray(getattr(value, "mask", False))))
+    if reader := READERS.get(library_of(value)):
+        return reader(value)
+    return Given(np.asarray(value.todense() if hasattr(value, "todense") else value))  # SciPy's and JAX's
 
 
-def _from_torch(tensor: Any, torch: Any) -> Array:
-    array: Array
-    try:
-        array = (tensor.detach() if tensor.requires_grad else tensor).numpy()
-    except (TypeError, RuntimeError):  # It is on a device, or numpy lacks its dtype.
-        tensor = tensor.detach().cpu()
-        if tensor.is_floating_point() and tensor.dtype != torch.float64:
-            tensor = tensor.float()
-        array = tensor.numpy(force=True)
-    return array
-
-
-def _from_paddle(tensor: Any, paddle: Any) -> Array:
-    if tensor.dtype == paddle.bfloat16:  # Its numpy() gives the raw bits as uint16.
-        tensor = tensor.astype("float32")
-    if tensor.size > _PADDLE_COPIES_UP_TO and tensor.place.is_cpu_place():
-        return np.from_dlpack(tensor.detach())
-    return np.asarray(tensor.numpy())
-
-
-def _from_sequence(items: list[Any] | tuple[Any, ...]) -> Array:
+def _from_sequence(items: list[Any] | tuple[Any, ...]) -> Given:
     kinds = set(map(type, items))
     if all(issubclass(kind, (int, float, np.number, np.bool_)) for kind in kinds):
         array = np.asarray(items)
-        rounded = array.dtype.kind == "f" and items and all(issubclass(k, numbers.Integral) for k in kinds)
-        return np.array(items, object) if rounded else array
+        whole = [issubclass(kind, numbers.Integral) for kind in kinds]
+        if array.dtype.kind != "f" or not any(whole):
+            return Given(array)
+        if all(whole):  # numpy has rounded them.
+            return Given(np.array(items, object))
+        nulls = np.isnan(array)
+        if nulls.any() and all(isinstance(item, numbers.Integral) or item != item for item in items):
+            return Given(_from_sequence([0 if item != item else item for item in items]).values, nulls)
+        return Given(array)
     if any(issubclass(kind, (str, bytes, type(None))) for kind in kinds):
-        return np.array(items, object)  # numpy would turn numbers into text, and cut trailing NULs.
-    return np.asarray([_convert(item) for item in items])
+        # numpy would turn numbers into text, and cut trailing NULs.
+        return Given(np.fromiter(items, object, len(items)))
+    rows = [_convert(item) for item in items]
+    if odd := next((index for index, row in enumerate(rows) if row.values.shape != rows[0].values.shape), 0):
+        raise ValueError(
+            f"row 0 has shape {rows[0].values.shape}, and row {odd} has {rows[odd].values.shape}. "
+            "Pad the rows to one shape"
+        )
+    values = np.asarray([row.with_nans() for row in rows])
+    if all(row.masked is None for row in rows):
+        return Given(values)
+    masks = [np.zeros(values.shape[1:], bool) if row.masked is None else row.masked for row in rows]
+    return Given(values, masked=np.asarray(masks))
+
+
+def _without_gaps(given: Given, name: str) -> Array:
+    if given.masked is not None:
+        raise InputError(
+            f"{name} has masked elements, which would count here. Leave them out, or pass its .filled(value)."
+        )
+    return given.with_nans()
+
+
+def to_array(value: Any, name: str) -> Array:
+    """As `read`, for a caller that knows no gaps. A missing integer makes floats, and a mask is refused."""
+    return value if type(value) is np.ndarray else _without_gaps(read(value, name), name)
 
 
 def is_missing(item: Any) -> bool:
     return item is None or type(item).__name__ == "NAType" or (isinstance(item, float) and item != item)
 
 
-def to_numbers(value: Any, name: str) -> Array:
+def read_numbers(value: Any, name: str) -> Given:
     """Give `value` as bools, integers, float32 or float64, in the machine's byte order."""
-    array = to_array(value, name)
+    array, nulls, masked = given = read(value, name)
     dtype = array.dtype
     if dtype.kind in "biu" or dtype.char in "fd":
-        return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
+        return given if dtype.isnative else Given(array.astype(dtype.newbyteorder("=")), nulls, masked)
     if dtype.kind == "O":
-        return _from_objects(array, name)
+        gaps = nulls if masked is None else masked
+        return _from_objects(array if gaps is None else np.where(gaps, np.nan, array), name)._replace(
+            masked=masked
+        )
+    if dtype.type.__module__ == "ml_dtypes" and "int" in dtype.name:
+        return Given(array.astype(np.int8), nulls, masked)
     if dtype.kind == "f" or dtype.type.__module__ == "ml_dtypes":
-        return array.astype(np.float32 if dtype.itemsize < 4 else np.float64)
+        return Given(array.astype(np.float32 if dtype.itemsize < 4 else np.float64), nulls, masked)
     seen = f"holds {array.flat[0]!r} at row 0" if array.ndim and array.size else f"is {value!r}"
     raise InputError(f"{name} {seen} (dtype {dtype}). It must hold real numbers.")
 
 
-def _from_objects(array: Array, name: str) -> Array:
-    items = [np.nan if is_missing(item) else item for item in array.flat]
+def to_numbers(value: Any, name: str) -> Array:
+    if type(value) is np.ndarray and value.dtype in _PLAIN:
+        return value
+    return _without_gaps(read_numbers(value, name), name)
+
+
+def _from_objects(array: Array, name: str) -> Given:
+    nulls = np.fromiter(map(is_missing, array.flat), bool, array.size).reshape(array.shape)
+    items = array[~nulls].tolist()
+    if (
+        array.ndim == 1
+        and items
+        and (isinstance(items[0], (list, tuple)) or getattr(items[0], "shape", None))
+    ):
+        table = read_numbers(items, name)
+        shape = table.values.shape
+        elements = Given(_without_gaps(table, name).reshape(-1, *shape[2:]))
+        return as_rows(elements, np.full(shape[0], shape[1]), nulls)
     for index, item in enumerate(items):
-        row = np.unravel_index(index, array.shape or (1,))[0]
-        if isinstance(item, (str, bytes, complex)) or not hasattr(item, "__float__"):
-            raise InputError(f"{name} holds {item!r} at row {row}. It must hold real numbers.")
+        if (
+            isinstance(item, (str, bytes, complex))
+            or not hasattr(item, "__float__")
+            or getattr(item, "shape", None)
+        ):
+            raise InputError(
+                f"{name} holds {item!r} at row {_row_of(index, nulls)}. It must hold real numbers."
+            )
         if isinstance(item, numbers.Integral) and not INT64_MIN <= int(item) <= INT64_MAX:
-            raise InputError(f"{name} holds {item} at row {row}, which is past int64. Pass it as a float.")
+            raise InputError(
+                f"{name} holds {item} at row {_row_of(index, nulls)}, which is past int64. Pass it as a float."
+            )
     whole = all(isinstance(item, (numbers.Integral, np.bool_)) for item in items)
-    return np.array(items, np.int64 if whole else np.float64).reshape(array.shape)
+    values = np.zeros(array.shape, np.int64) if whole else np.full(array.shape, np.nan)
+    values[~nulls] = np.array(items, values.dtype)
+    return Given(values, if_any(nulls) if whole else None)
+
+
+def _row_of(index: int, nulls: Array) -> int:
+    return int(np.argwhere(~np.atleast_1d(nulls))[index, 0])
 
 
 def to_wide(value: Any, name: str) -> Array:

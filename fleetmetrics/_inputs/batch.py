@@ -6,7 +6,8 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
 from .._types import Array
-from .arrays import to_numbers
+from .arrays import read_numbers
+from .given import Given
 from .keys import KeyColumn, key_column
 from .shapes import Shape
 
@@ -21,6 +22,8 @@ class Demand(NamedTuple):
     #: Marks the rows that lack a value, if any does.
     missing: Array | None
     shown: Callable[[int], str]
+    #: Marks those of them that are masked, and so are padding.
+    masked: Array | None = None
 
 
 class Batch:
@@ -36,7 +39,16 @@ class Batch:
         return found
 
     def numbers(self, name: str) -> Array:
-        return self.once(name, to_numbers, self.given[name], name)
+        """Give a column's values. Its masked elements and missing integers are known only to `gaps`."""
+        return self.with_gaps(name).values
+
+    def with_gaps(self, name: str) -> Given:
+        return self.once(name, read_numbers, self.given[name], name)
+
+    def gaps(self, name: str) -> Given | None:
+        """Give a column that has gaps. One that was read in place, with no conversion, has none."""
+        given: Given | None = self._found.get(name)
+        return given if given is not None and given.has_gaps else None
 
     def keys(self, name: str) -> KeyColumn:
         return self.once(("keys", name), key_column, self.given[name], name)

@@ -7,14 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._errors import InputError
+from .._errors import InputError, warn
 from .._types import INT64_MIN, Array
+from . import advice
 from .arrays import whole_number
 from .batch import Batch
-from .shapes import Shape, leads, mismatch, spread, trimmed
+from .shapes import Shape, is_pairs, leads, mismatch, spread, trimmed
 
 if TYPE_CHECKING:
     from .rows import Rows
+
+#: A probability may be this far below 0 or above 1, and then counts as 0 or 1.
+ROUNDING = 1e-4
+#: Two probabilities of one row may be this far from a sum of 1, as in bfloat16. _kernels/buckets.c has it too.
+_SUM_ROUNDING = 0.02
 
 
 class Column:
@@ -22,6 +28,8 @@ class Column:
 
     #: Whether `update` takes it only by name.
     is_keyword = False
+    #: Where the axis is that a column has more than the rows, if it has one.
+    class_axis = -1
 
     def shape(self, batch: Batch, name: str) -> Shape:
         """The shape of the rows, if this is the column that decides it."""
@@ -33,6 +41,32 @@ class Column:
         if trimmed(values.shape) != shape:
             raise mismatch(name, values.shape, lead, shape)
         return values.reshape(-1)
+
+    def for_kernel(self, batch: Batch, name: str) -> Any:
+        """Give the column in its own shape, as a fused kernel can read it."""
+        return batch.numbers(name)
+
+    def gaps(self, batch: Batch, name: str, shape: Shape) -> tuple[Array | None, Array | None]:
+        """Mark the rows that lack an integer, and those that are masked. The column has been read."""
+        if (given := batch.gaps(name)) is None:
+            return None, None
+
+        def by_row(marks: Array) -> Array:
+            has_classes = trimmed(marks.shape) != shape and marks.ndim > 1
+            return (np.moveaxis(marks, self.class_axis, -1) if has_classes else marks).reshape(
+                math.prod(shape), -1
+            )
+
+        nulls = None if given.nulls is None else np.asarray(by_row(given.nulls).any(axis=1))
+        if given.masked is None:
+            return nulls, None
+        masked = by_row(given.masked)
+        if (partly := masked.any(axis=1) != masked.all(axis=1)).any():
+            raise InputError(
+                f"{name} is masked in only a part of row {partly.argmax()}. Mask the whole row to leave it out, "
+                f"or give each masked element a value, as {name}.filled(-np.inf) does to rule a class out."
+            )
+        return nulls, masked[:, 0]
 
     def counted(self, values: Array) -> Array | None:
         """Mark the rows that are not padding, if this column can say so."""
@@ -81,10 +115,10 @@ class Score(Column):
     """Any real number whose order matters, such as a logit. It is given as float32 or float64, unrounded."""
 
     def read(self, batch: Batch, name: str, shape: Shape, lead: str) -> Array:
-        if trimmed(given := batch.numbers(name).shape) == (*shape, 2):
+        if is_pairs(given := batch.numbers(name).shape, shape):
             raise InputError(
                 f"{name} has shape {given}, and this metric takes one column of scores. "
-                f"For two logits a row, pass {name}[:, 1] - {name}[:, 0]."
+                f"For two logits a row, pass {advice.difference(name, given)}."
             )
         return super().read(batch, name, shape, lead)
 
@@ -103,6 +137,17 @@ class Score(Column):
         )
 
 
+def require_probabilities(rows: Rows, name: str, for_logits: str) -> None:
+    """Refuse values that are outside 0 to 1 by more than rounding, and clip the rest. `for_logits` is a sentence."""
+    values = rows[name]
+    if not values.size or (values.min() >= 0 and values.max() <= 1):
+        return
+    good = (values >= -ROUNDING) & (values <= 1 + ROUNDING)
+    if not good.all():
+        rows.require(name, good, f"a probability, from 0 to 1. {advice.for_scores(values, for_logits)}")
+    rows.correct(name, np.clip(values, 0, 1))
+
+
 class Probability(Column):
     """A number from 0 to 1, given as float32 or float64. Of two columns, the second counts."""
 
@@ -111,15 +156,25 @@ class Probability(Column):
 
     def read(self, batch: Batch, name: str, shape: Shape, lead: str) -> Array:
         values = batch.numbers(name)
-        if trimmed(values.shape) == (*shape, 2):
+        if is_pairs(values.shape, shape):
             return values.reshape(-1, 2)[:, 1]
         return super().read(batch, name, shape, lead)
 
     def check(self, rows: Rows, name: str) -> None:
-        values = rows[name]
-        rows.require(
-            name, (values >= 0) & (values <= 1), f"a probability, from 0 to 1. For logits, {self.for_logits}"
+        given = rows.as_given(name)
+        if not is_pairs(given.shape, rows.shape):
+            require_probabilities(rows, name, f"For logits, {self.for_logits}")
+            return
+        for_logits = (
+            f"For two logits a row, take {advice.difference(name, given.shape)}, and {self.for_logits}"
         )
+        require_probabilities(rows, name, for_logits)
+        sums = rows.of_kept(given.reshape(-1, 2)[:, 0]) + rows[name].astype(np.float64)
+        if not (np.abs(sums - 1) <= _SUM_ROUNDING).all():
+            warn(
+                f"The rows of {name} do not sum to 1, so its two columns are not the probabilities of two classes. "
+                f"Only column 1 counts. For two tasks, give each column to a metric of its own. {for_logits}."
+            )
 
     def converted(self, rows: Rows, name: str) -> Array:
         return rows[name] if rows[name].dtype.kind == "f" else rows[name].astype(np.float64)
@@ -129,8 +184,9 @@ class Binary(Column):
     """0 or 1, given as bool."""
 
     def check(self, rows: Rows, name: str) -> None:
-        if rows[name].dtype != bool:
-            rows.require(name, (rows[name] == 1) | (rows[name] == 0), "0 or 1")
+        labels = rows[name]
+        if labels.dtype != bool and not (good := (labels == 1) | (labels == 0)).all():
+            rows.require(name, good, "0 or 1" + advice.for_labels(name, labels, 2, rows.weight is not None))
 
     def converted(self, rows: Rows, name: str) -> Array:
         return rows[name] if rows[name].dtype == bool else rows[name] == 1
@@ -153,7 +209,9 @@ class ClassId(Column):
         good = (ids >= 0) & (ids.astype(np.float64) < (classes or 2.0**63))
         if ids.dtype.kind == "f":
             good &= ids == np.trunc(ids)
-        rows.require(name, good, f"a class id, from 0 {f'to {classes - 1}' if classes else 'up'}")
+        if not good.all():
+            cure = advice.for_labels(name, ids, classes, rows.weight is not None)
+            rows.require(name, good, f"a class id, from 0 {f'to {classes - 1}' if classes else 'up'}{cure}")
 
     def converted(self, rows: Rows, name: str) -> Array:
         return rows[name].astype(np.int64, copy=False)
@@ -201,6 +259,10 @@ class Key(Column):
         if not leads(keys.shape, shape):
             raise mismatch(lead, shape, name, keys.shape)
         return spread(np.arange(len(keys.codes)), shape)
+
+    def gaps(self, batch: Batch, name: str, shape: Shape) -> tuple[Array | None, Array | None]:
+        masked = batch.keys(name).masked
+        return None, None if masked is None else spread(masked, shape)
 
     def missing(self, batch: Batch, name: str, values: Array) -> Array | None:
         missing = batch.keys(name).missing

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-import sys
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -11,7 +10,8 @@ import numpy as np
 from .. import _kernels
 from .._errors import InputError
 from .._types import INT64_MAX, Array
-from .arrays import is_missing, packed, to_array, to_numbers
+from .arrays import is_missing, packed, read, to_numbers
+from .coded import Coded, coded_column, first_occurrences
 from .shapes import Shape, trimmed
 
 
@@ -31,9 +31,8 @@ class Keys(NamedTuple):
 
 def numbered(values: Array) -> tuple[Array, Array]:
     """Give a code for each element of a flat array, and the distinct elements that the codes stand for."""
-    codes, first_rows = np.empty((2, len(values)), np.int64)
-    count = _kernels.active.number_values(np.ascontiguousarray(values), codes, first_rows)
-    return codes, values[first_rows[:count]]
+    codes, first_rows = first_occurrences(values)
+    return codes, values[first_rows]
 
 
 def numbered_objects(items: list[Any]) -> tuple[Array, list[Any]]:
@@ -48,6 +47,8 @@ class KeyColumn:
         self.name, self.shape, self.codes, self.distinct = name, trimmed(shape), codes, distinct
         #: Marks the rows with a NaN or a None, if any has one.
         self.missing: Array | None = None
+        #: Marks those of them that are masked, and so are padding.
+        self.masked: Array | None = None
         #: The column's floats, if some are not whole or are too large to be exact.
         self.unsafe: tuple[Array, Array] | None = None
         self._kinds = set(map(type, distinct or ()))
@@ -55,7 +56,13 @@ class KeyColumn:
             marks = np.fromiter(map(is_missing, distinct), bool, len(distinct))
             self.missing = marks[codes] if marks.any() else None
 
+    def lack(self, rows: Array) -> None:
+        self.missing = rows if self.missing is None else self.missing | rows
+
     def shown(self, row: int) -> str:
+        if self.missing is not None and self.missing[row] and self.unsafe is None:
+            key = None if self.distinct is None else self.distinct[self.codes[row]]
+            return repr(key if is_missing(key) else None)
         if self.distinct is not None:
             return repr(self.distinct[self.codes[row]])
         return "nan" if self.unsafe is None else str(self.unsafe[0][row])
@@ -109,9 +116,18 @@ def _plain_key(item: Any) -> int | str | None:
 def key_column(value: Any, name: str) -> KeyColumn:
     if type(value) is list and value and type(value[0]) is str:
         return _from_objects(value, name, (len(value),))
-    if type(value).__module__.startswith("pyarrow") and (column := _from_arrow(value, name)):
-        return column
-    array = to_array(value, name)
+    if coded := coded_column(value):
+        return _from_coded(coded, name)
+    array, nulls, masked = read(value, name)
+    column = _from_array(array, name)
+    for marks in (nulls, masked):
+        if marks is not None:
+            column.lack(marks.reshape(-1))
+    column.masked = None if masked is None else masked.reshape(-1)
+    return column
+
+
+def _from_array(array: Array, name: str) -> KeyColumn:
     kind, flat = array.dtype.kind, array.reshape(-1)
     if kind in "mMc":
         raise InputError(f"{name} has dtype {array.dtype}. It must hold integers or strings.")
@@ -141,21 +157,11 @@ def _from_objects(items: list[Any], name: str, shape: Shape) -> KeyColumn:
         raise InputError(f"{name} must hold an integer or a string for each row: {error}.") from None
 
 
-def _from_arrow(value: Any, name: str) -> KeyColumn | None:
-    """Arrow numbers strings itself, with no Python object for each row."""
-    arrow = sys.modules["pyarrow"]
-    if not isinstance(value, (arrow.Array, arrow.ChunkedArray)) or arrow.types.is_floating(value.type):
-        return None
-    if arrow.types.is_nested(value.type) or (arrow.types.is_integer(value.type) and not value.null_count):
-        return None
-    encoded = value if arrow.types.is_dictionary(value.type) else value.dictionary_encode()
-    if isinstance(encoded, arrow.ChunkedArray):
-        encoded = encoded.unify_dictionaries().combine_chunks()
-    entries = [*encoded.dictionary.to_pylist(), None]
-    indices = encoded.indices
-    indices = indices.cast("int64").fill_null(len(entries) - 1) if indices.null_count else indices
-    codes, used = numbered(np.from_dlpack(indices).astype(np.int64))  # to_numpy would import pandas.
-    renumbered, distinct = numbered_objects([entries[index] for index in used.tolist()])
-    return KeyColumn(
-        name, (len(codes),), codes if len(distinct) == len(used) else renumbered[codes], distinct
-    )
+def _from_coded(coded: Coded, name: str) -> KeyColumn:
+    """Only the distinct keys become Python objects."""
+    try:
+        renumbered, distinct = numbered_objects(coded.keys)  # A dictionary may hold a key twice.
+    except TypeError as error:
+        raise InputError(f"{name} must hold an integer or a string for each row: {error}.") from None
+    codes = coded.codes if len(distinct) == len(coded.keys) else renumbered[coded.codes]
+    return KeyColumn(name, (len(codes),), codes, distinct)

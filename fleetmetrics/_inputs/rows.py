@@ -26,6 +26,19 @@ def lead_of(columns: Mapping[str, Column]) -> str:
     return "label" if "label" in columns else next(iter(columns))
 
 
+def weights_of(batch: Batch, first: str, shape: Shape) -> Array | None:
+    """Give a float64 for each row of the flat batch, which is 0 where it is masked, or None if all weigh 1."""
+    if batch.given.get("weight") is None:
+        return None
+    given = batch.with_gaps("weight")
+    weights = given.with_nans() if given.masked is None else np.where(given.masked, 0, given.with_nans())
+    if not weights.ndim:
+        return np.full(math.prod(shape), weights, np.float64)
+    if not leads(trimmed(weights.shape), shape):
+        raise mismatch(first, shape, "weight", weights.shape)
+    return spread(packed(weights.reshape(-1), np.float64), shape)
+
+
 class Rows:
     """Checked columns, by name. Padding is gone, and so are rows with a NaN if the policy is to omit them."""
 
@@ -42,9 +55,11 @@ class Rows:
         self.kept_rows: Array | None = None
         self.omitted_rows: Array | None = None
         #: A float64 for each row, or None if all weigh 1. The engine applies it to the terms.
-        self.weight = self._read_weight()
+        self.weight = weights_of(batch, next(iter(columns)), self.shape)
+        #: For each column of integers that lacks some, a mark for each row of the flat batch.
+        self._nulls: dict[str, Array] = {}
         for name, column in columns.items():
-            self._keep(column.counted(self._values[name]))
+            self._drop_padding(name, column)
         self._keep(None if self.weight is None else self.weight != 0)
         self._meet_demands(lead, nan_policy)
         if not is_known_good:
@@ -65,6 +80,17 @@ class Rows:
             self._keys[name] = column.checked(None if is_whole else places)
         return self._keys[name]
 
+    def of_kept(self, values: Array) -> Array:
+        """Pick the rows that count from an array with every row of the flat batch."""
+        return values if self.kept_rows is None else values[self.kept_rows]
+
+    def as_given(self, name: str) -> Array:
+        return self._batch.numbers(name)
+
+    def correct(self, name: str, values: Array) -> None:
+        """Put other values in a column's place, while it is being checked."""
+        self._values[name] = values
+
     def require(self, name: str, good: Array, what: str) -> None:
         """Refuse the batch unless every row is `good`. The error ends with "It must be <what>."."""
         if not good.all():
@@ -73,6 +99,8 @@ class Rows:
     def _refuse(self, name: str, row: int, cure: str) -> NoReturn:
         if name == "weight" and self.weight is not None:
             shown = str(self.weight[row])
+        elif name in self._nulls and self.of_kept(self._nulls[name])[row]:
+            shown = "nan"
         elif name in self._keys:
             shown = repr(self[name][row : row + 1].tolist()[0])
         else:
@@ -83,15 +111,15 @@ class Rows:
         flat = row if self.kept_rows is None else int(self.kept_rows[row])
         return flat if len(self.shape) < 2 else tuple(map(int, np.unravel_index(flat, self.shape)))
 
-    def _read_weight(self) -> Array | None:
-        if self._batch.given.get("weight") is None:
-            return None
-        weights = self._batch.numbers("weight")
-        if not weights.ndim:
-            return np.full(math.prod(self.shape), weights, np.float64)
-        if not leads(trimmed(weights.shape), self.shape):
-            raise mismatch(next(iter(self._columns)), self.shape, "weight", weights.shape)
-        return spread(packed(weights.reshape(-1), np.float64), self.shape)
+    def _drop_padding(self, name: str, column: Column) -> None:
+        nulls, masked = column.gaps(self._batch, name, self.shape)
+        if masked is not None:
+            self._keep(~self.of_kept(masked))
+        counted = column.counted(self._values[name])
+        if nulls is not None:
+            self._nulls[name] = nulls
+            counted = None if counted is None else counted | self.of_kept(nulls)
+        self._keep(counted)
 
     def _keep(self, wanted: Array | None) -> None:
         if wanted is not None and not wanted.all():
@@ -112,7 +140,9 @@ class Rows:
             if demand.missing is None:
                 continue
             places = spread(np.arange(len(demand.missing)), self.shape)
-            places = places if self.kept_rows is None else places[self.kept_rows]
+            if demand.masked is not None:
+                self._keep(~demand.masked[self.of_kept(places)])
+            places = self.of_kept(places)
             if (missing := demand.missing[places]).any():
                 if nan_policy == "raise":
                     row = int(places[missing.argmax()])
@@ -123,6 +153,7 @@ class Rows:
         for name, column in {**self._columns, "weight": _WEIGHT}.items():
             values = self.weight if name == "weight" else self[name]
             missing = None if values is None else column.missing(self._batch, name, values)
+            missing = self.of_kept(self._nulls[name]) if name in self._nulls else missing
             if missing is not None and missing.any():
                 if nan_policy == "raise":
                     self._refuse(name, int(missing.argmax()), _OMIT)

@@ -17,6 +17,12 @@ def trimmed(shape: Shape) -> Shape:
     return shape
 
 
+def is_pairs(given: Shape, shape: Shape) -> bool:
+    """Whether a column has two numbers for each row, along its last axis."""
+    given = trimmed(given)
+    return given[-1:] == (2,) and trimmed(given[:-1]) == shape
+
+
 def mismatch(name: str, shape: Shape, other: str, other_shape: Shape) -> InputError:
     if len(trimmed(shape)) == len(trimmed(other_shape)) == 1:
         return InputError(f"{name} has {shape[0]} rows and {other} has {other_shape[0]}. They must be equal.")

@@ -5,6 +5,8 @@
 
 typedef struct {
     Column scores, labels, weights;
+    /* Of two probabilities a row, the first, which is only checked. */
+    Column others;
     int has_weights, wants_errors;
     Py_ssize_t rows;
     Grid grid;
@@ -104,6 +106,19 @@ static void set_aside(const Batch *batch, Tally *tally, Py_ssize_t start, const 
     else WHILE_FETCHING(sums[cells[i]] += weights ? weights[i] : 1)
 }
 
+/* Two tasks' scores, side by side, show in any few rows. Python looks at them all, and warns. */
+static int sums_to_one(const Batch *batch, Py_ssize_t start, const double *weights, int n) {
+    enum { SAMPLE = 16 };
+    double own[SAMPLE] ALIGNED, other[SAMPLE] ALIGNED;
+    n = n < SAMPLE ? n : SAMPLE;
+    loops->load_doubles(from_row(batch->scores, start), n, own);
+    loops->load_doubles(from_row(batch->others, start), n, other);
+    for (int i = 0; i < n; i++) {
+        if (!(fabs(own[i] + other[i] - 1) <= 0.02) && (!weights || weights[i] != 0)) return 0;
+    }
+    return 1;
+}
+
 static int read_batch(Batch *batch, Tally *tally) {
     Block block;
     for (Py_ssize_t start = 0; start < batch->rows; start += BLOCK) {
@@ -118,6 +133,7 @@ static int read_batch(Batch *batch, Tally *tally) {
             weights = doubles(from_row(batch->weights, start), n, block.weights);
         }
         if (weights && !loops->tally_weights(weights, n, &batch->weight)) return 0;
+        if (batch->others.data && !sums_to_one(batch, start, weights, n)) return 0;
         loops->load_labels(from_row(batch->labels, start), n, block.labels);
         if (!read_scores(batch, &block, scores, weights, n, cells)) {
             if (!weights) return 0;
@@ -136,6 +152,7 @@ static int hold_batch(Held *held, PyObject *pred, PyObject *label, PyObject *wei
     if (width != 1 && (width != 2 || batch->grid.from_logits)) return 0;
     batch->rows = scores.shape[0];
     batch->scores = (Column){scores.data + (width - 1) * scores.strides[1], scores.strides[0], scores.type};
+    if (width == 2) batch->others = (Column){scores.data, scores.strides[0], scores.type};
     batch->has_weights = weight != Py_None;
     return hold_column(held, label, batch->rows, 0, &batch->labels) &&
            (!batch->has_weights || hold_column(held, weight, batch->rows, 1, &batch->weights));

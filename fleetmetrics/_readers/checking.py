@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._inputs.columns import ROUNDING
 from .._types import Array
 from . import advice, keys
 from .arrays import constant, filled
@@ -115,12 +116,13 @@ class _Checker:
         if self.request.from_logits:
             with np.errstate(invalid="ignore"):
                 return own - other  # Its sigmoid is their softmax.
-        return np.where((other >= 0) & (other <= 1), own, np.nan)
+        return np.where((other >= -ROUNDING) & (other <= 1 + ROUNDING), own, np.nan)
 
     def _bad_scores(self, found: Array) -> Array | None:
         if self.request.task in ("regression", "ranking"):
             return _not_finite(found)
-        return _outside(found, -np.inf, np.inf) if self.request.from_logits else _outside(found, 0, 1)
+        margin = np.inf if self.request.from_logits else ROUNDING
+        return _outside(found, -margin, 1 + margin)
 
     def _class_scores(self, role: Role, indices: list[int]) -> Array:
         classes = self.request.classes

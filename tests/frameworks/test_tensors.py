@@ -1,5 +1,7 @@
 """Real tensors and columns, in every update and every fleet function."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,8 @@ from fleetmetrics import fleet
 from fleetmetrics._inputs.arrays import to_numbers
 
 from ..cases import assert_same, every_case
+from ..launching import write_job
+from .test_torch_jobs import JOIN, torchrun
 
 pytestmark = pytest.mark.frameworks
 
@@ -96,7 +100,6 @@ def test_torchs_lazy_and_odd_tensors():
     assert fm.AUC(from_logits=True)(negated, torch.tensor([1, 0]))["auc"] == 1
     for odd in (
         torch.ones(2, device="meta"),
-        torch.ones(2).to_sparse(),
         torch.ones(2, dtype=torch.complex64),
     ):
         with pytest.raises(fm.InputError, match="pred"):
@@ -130,3 +133,66 @@ def test_pandas_missing_values():
     for each in (frame, frame.convert_dtypes()):
         figures = fm.GroupedAUC(nan_policy="omit")(each.p, each.y, group=each.k)
         assert (figures["count"], figures["omitted"]) == (1, 3)
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2"])
+@pytest.mark.parametrize("convert", [from_torch, from_paddle, from_jax])
+@pytest.mark.parametrize("n", [2, 5000])
+def test_float8(convert, dtype, n):
+    tensor = convert(np.full(n, 0.5), "float32")
+    tensor = (
+        tensor.to(getattr(sys.modules["torch"], dtype)) if convert is from_torch else tensor.astype(dtype)
+    )
+    assert fm.Mean()(tensor)["mean"] == fm.CTR()(tensor, np.ones(n))["predicted_ctr"] == 0.5
+    assert fleet.sum(tensor)[0] == 0.5
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_sparse_quantized_and_masked_tensors():
+    torch, paddle = pytest.importorskip("torch"), pytest.importorskip("paddle")
+    from jax.experimental.sparse import BCOO
+
+    scores = np.float32([[0, 0.5, 0], [0.25, 0, 0], [0, 0, 1]])
+    dense = torch.from_numpy(scores)
+    for tensor in (
+        dense.to_sparse().requires_grad_(),
+        dense.bfloat16().to_sparse_csr(),
+        torch.quantize_per_tensor(dense, 0.25, 3, torch.qint8),
+        paddle.to_tensor(scores).to_sparse_coo(2),
+        paddle.to_tensor(scores).to_sparse_csr(),
+        BCOO.fromdense(scores),
+    ):
+        assert fm.Accuracy()(tensor, [1, 0, 0])["acc"] == 2 / 3
+        assert fm.Mean()(tensor)["mean"] == 1.75 / 9
+    assert fm.Mean()(torch.masked.masked_tensor(dense, dense > 0))["mean"] == 1.75 / 3
+
+
+def test_the_advice_for_a_nested_tensor():
+    torch = pytest.importorskip("torch")
+    nested = torch.nested.nested_tensor([torch.ones(1), torch.zeros(3)], layout=torch.jagged)
+    with pytest.raises(fm.InputError, match=r"\.values\(\)"):
+        fm.Mean().update(nested)
+    assert fm.Mean()(nested.values())["mean"] == 0.25
+
+
+def test_the_advice_for_a_dtensor(tmp_path):
+    pytest.importorskip("torch")
+    source = """
+        from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
+
+        mesh, label = init_device_mesh("cpu", (2,)), torch.tensor([0, 1, 2, 0, 0])
+        for placement in (Shard(0), Shard(1), Replicate()):
+            pred, metric = distribute_tensor(torch.eye(5).bfloat16(), mesh, [placement]), fm.Accuracy()
+            try:
+                metric.update(pred, label)
+            except fm.InputError as error:
+                if ".to_local()" in str(error):
+                    metric.update(pred.to_local(), distribute_tensor(label, mesh, [placement]).to_local())
+                elif ".full_tensor()" in str(error) and "only one rank" in str(error):
+                    whole = pred.full_tensor()
+                    if rank == 0:
+                        metric.update(whole, label)
+            say(fleet.compute(metric))
+        dist.destroy_process_group()
+    """
+    assert torchrun(2, write_job(tmp_path, source, JOIN)).ok().said(1) == ["{'acc': 0.6, 'count': 5}"] * 3
