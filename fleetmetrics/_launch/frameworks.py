@@ -34,7 +34,7 @@ def torch_world() -> Any:
 def torch_world_was_destroyed() -> bool:
     # The name of the backend is all that torch keeps of a destroyed world.
     c10d = sys.modules.get("torch.distributed.distributed_c10d")
-    return getattr(c10d, "_backend", "undefined") != "undefined" and torch_world() is None
+    return getattr(c10d, "_backend", None) not in (None, "undefined") and torch_world() is None
 
 
 def jax_launch() -> Launch | None:

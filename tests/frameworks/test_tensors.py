@@ -10,7 +10,7 @@ from fleetmetrics import fleet
 from fleetmetrics._inputs.arrays import to_numbers
 
 from ..cases import assert_same, every_case
-from ..launching import write_job
+from ..launching import run_alone, write_job
 from .test_torch_jobs import JOIN, torchrun
 
 pytestmark = pytest.mark.frameworks
@@ -196,3 +196,8 @@ def test_the_advice_for_a_dtensor(tmp_path):
         dist.destroy_process_group()
     """
     assert torchrun(2, write_job(tmp_path, source, JOIN)).ok().said(1) == ["{'acc': 0.6, 'count': 5}"] * 3
+
+
+def test_a_job_that_never_made_a_group_is_not_told_that_it_destroyed_one(tmp_path):
+    pytest.importorskip("torch")
+    assert run_alone(tmp_path, "say(fleet.sum(torch.tensor(2)))", "import torch").quiet().said(0) == ["2"]
