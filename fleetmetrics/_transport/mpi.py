@@ -37,7 +37,12 @@ class MpiLink(Peers):
         self._crashes = np.zeros(1)
 
     def start_connecting(self) -> None:
-        self._joining = self._joining or self._comm.Idup()
+        if MPI.get_vendor()[0] == "MPICH":
+            self._joining = self._joining or self._comm.Idup()
+        else:
+            # Open MPI's Idup goes on to make collectives on the job's communicator. They would pair with the job's
+            # own non-blocking ones and its splits.
+            self.connect()
 
     def _connect(self) -> None:
         self._payloads = self._await_duplicate(*self._joining or self._comm.Idup())

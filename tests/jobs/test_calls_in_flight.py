@@ -32,14 +32,26 @@ def ending(folder):
     ids=["exit", "finalize", "free"],
 )
 def test_even_the_first_call_waits_for_nobody_and_all_finish(mpirun, tmp_path, comm, end):
-    mpirun(2, LATE + f"        {end}", METRIC + f"from mpi4py import MPI; comm = {comm}").quiet()
+    before = f"""
+from mpi4py import MPI
+comm = {comm}
+if MPI.get_vendor()[0] != "MPICH":  # There the first call on a communicator joins the ranks.
+    fm.fleet.compute(metric, comm=comm)
+"""
+    mpirun(2, LATE + f"        {end}", METRIC + before).quiet()
     assert counts(tmp_path) == [2] * 5 and ending(tmp_path).error is None
 
 
 def test_it_progresses_and_mixes_with_the_jobs_own_collectives(mpirun):
     source = """
+        for turn in range(10):  # Each is the first call on its communicator.
+            comm = MPI.COMM_WORLD.Dup()
+            time.sleep(0.002 * ((rank + turn) % 3))
+            future = fleet.compute_async(metric, comm=comm)
+            comm.Iallreduce(MPI.IN_PLACE, own := np.full(1, 100, np.int32)).Wait()
+            assert (own[0], comm.Split(rank % 2).size, future.result()["count"]) == (300, 2 - rank % 2, 3)
         futures = []
-        for step in range(100):
+        for step in range(60):
             futures.append(fleet.compute_async(metric))
             assert MPI.COMM_WORLD.allreduce(step) == size * step
             if step % 30 == 29:
