@@ -10,6 +10,7 @@ import threading
 import time
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from threading import get_ident
 from types import TracebackType
 from typing import Any
@@ -43,6 +44,7 @@ class Peers(Link):
         self.rank, self.size = rank, size
         self.is_connected = False
         self.is_in_a_call = False
+        self._caller = 0
         self.timed_out = False
         #: Whether the job has used other communicators too.
         self.has_siblings: Callable[[], bool] = lambda: False
@@ -117,8 +119,13 @@ class Peers(Link):
     def __enter__(self) -> None:
         if self.backlog is not None:
             self.backlog.give_way()
-        if not self._lock.acquire(False):
-            self._await_turn()
+        try:
+            if not self._lock.acquire(False):
+                self._await_turn()
+        except BaseException:
+            with suppress(RuntimeError):  # An interruption may come just before or just after it is taken.
+                self._lock.release()
+            raise
         if self.is_in_a_call:
             self._lock.release()
             self._nested_error = FleetMetricsError(
@@ -131,13 +138,19 @@ class Peers(Link):
             if now - self._last_call > PATIENCE.timeout and self.failure is None:
                 # The others may have given up on this rank, and then their last header must not be answered.
                 self._listen_until(lambda: self.failure is not None, 0.05)
-            self._last_call = now
+            self._last_call, self._caller = now, get_ident()
             if self.failure is not None:
                 self.require_alive()
         except BaseException:
             self._lock.release()
             raise
         self.is_in_a_call = True
+
+    def require_alive(self) -> None:
+        super().require_alive()
+        if self.is_in_a_call and self._caller == get_ident():
+            # This raises. A call in flight would wait for this thread, and for ever if it left that call in __exit__.
+            self.__enter__()
 
     def _await_turn(self) -> None:
         try:

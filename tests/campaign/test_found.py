@@ -1,4 +1,4 @@
-"""Faults of kinds that the campaign has found, tried at every point of a call and not only at random ones."""
+"""Faults of kinds that the campaign has found, tried at chosen points and not at random ones."""
 
 from ..cases import ROOT
 from ..launching import run_alone
@@ -36,3 +36,22 @@ def test_an_interrupted_start_of_a_call_in_flight_neither_loses_rows_nor_repeats
     """
     threads, points = run_alone(tmp_path, source).ok().said(0)
     assert int(points) > 50 and int(threads) <= 1
+
+
+def test_a_call_that_is_interrupted_at_its_lock_leaves_no_later_call_in_flight_waiting(mpirun):
+    source = """
+        from contextlib import suppress
+        fleet.init()
+        for point in [("__enter__", "c_return"), ("__exit__", "call")]:
+            def interrupt(frame, event, argument):
+                if (frame.f_code.co_name, event) == point and frame.f_globals["__name__"].endswith("peers"):
+                    raise KeyboardInterrupt
+
+            with suppress(KeyboardInterrupt):
+                sys.setprofile(interrupt)
+                fleet.sum(1)
+                say("not interrupted")
+            attempt(lambda: fleet.compute_async(fm.Mean()).result(timeout=15)["count"])
+    """
+    value, error = mpirun(2, source).said(0)
+    assert value == "0" and "in progress in the same thread" in error
