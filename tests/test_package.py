@@ -10,7 +10,7 @@ from .cases import ROOT
 from .launching import run
 
 # Lowest first. A module imports only from its own entry and from those before it.
-LAYERS = """_version _types _errors _signals _marks _specs _grids _kernels _formulas _inputs _state _figures
+LAYERS = """_version _types _errors _signals _marks _specs _grids _kernels _sorting _formulas _inputs _state _figures
     _launch _transport _reduce _statfile _runs _engine _metrics _jobs fleet _readers _report _service
     _cli __init__ __main__"""
 

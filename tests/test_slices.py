@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 import fleetmetrics as fm
-from fleetmetrics import fleet
+from fleetmetrics import _kernels, fleet
 from fleetmetrics._state import counts
 
 from .cases import CASES, Spread, assert_same, assert_same_state, binary
@@ -242,3 +242,32 @@ def test_a_window_refuses_groups_of_another_kind():
     with pytest.raises(fm.InputError, match="same kind"):
         window.update([0.5], [1], group=["7"])
     assert window.compute_local()["count"] == 1
+
+
+@pytest.mark.parametrize("make", [fm.AUC, fm.CTR, lambda: fm.CTR(from_logits=True, num_thresholds=50)])
+@pytest.mark.parametrize("n", [1, 513, 40_000])
+def test_the_fused_kernel_fills_slots_as_the_terms_do(kernel, make, n, monkeypatch):
+    if kernel == "numpy":
+        pytest.skip("the terms are the reference")
+    rng = np.random.default_rng(n)
+    weight, label = rng.choice([0, 1, 0.3], n), rng.random(n) < 0.3
+    pred, one, two = (
+        np.where(weight, rng.random(n), np.nan),
+        rng.integers(0, 5, n),
+        rng.integers(0, 5, (n, 2)),
+    )
+    for batch, by in (
+        ((pred, label, weight), one),
+        ((pred, label, weight), two),
+        ((np.nan_to_num(pred), label), one),
+    ):
+        fused, plain = fm.Sliced(make()), fm.Sliced(make())
+        with monkeypatch.context() as patch:
+            patch.setattr(type(make()), "terms", None)
+            fused.update(*batch, by=by)
+        with monkeypatch.context() as patch:
+            patch.setattr(_kernels.active, "tally_bucket_rows", lambda *_: None)
+            plain.update(*batch, by=by)
+        expected = plain.state_dict()
+        for name, array in fused.state_dict().items():
+            np.testing.assert_allclose(array, expected[name], rtol=1e-12, err_msg=name)

@@ -18,7 +18,7 @@ from .._inputs.batch import Batch
 from .._inputs.columns import Column
 from .._inputs.flat import flat_columns
 from .._inputs.rows import Rows, lead_of
-from .._inputs.shapes import Shape
+from .._inputs.shapes import Shape, leads
 from .._reduce.stores import reduce_for_figures
 from .._state.delta import Delta
 from .._state.store import Store
@@ -26,7 +26,7 @@ from .._transport.single import ALONE
 from .._types import Array, Spec
 from .definition import Definition, is_unwanted, unwanted
 from .fields import Field
-from .row_terms import Tallied, Terms, terms_of
+from .row_terms import Tallied, TalliedByRow, Terms, terms_of
 from .signature import Signature
 
 
@@ -44,6 +44,10 @@ class Kernel(NamedTuple):
     name: str
     #: It takes these, and then the columns and the weight.
     options: tuple[Any, ...]
+
+
+#: The kernels that have a form which keeps each row's terms, for slots.
+_BY_ROW = {"tally_buckets": "tally_bucket_rows"}
 
 
 class Totals(Mapping[str, Any]):
@@ -99,20 +103,25 @@ class Declared(Definition):
         return self._layout.columns[lead].shape(batch, lead)
 
     def read(self, batch: Batch) -> Delta:
-        may_fuse = self._kernel and all(demand.missing is None for demand in batch.demands)
-        if may_fuse and (
-            tally := batch.once((self._kernel, *self._layout.columns.values()), self._tally, batch)
-        ):
+        kernel = self._kernel
+        if kernel is None or any(demand.missing is not None for demand in batch.demands):
+            return self._read_terms(batch, False)
+        if batch.demands and kernel.name in _BY_ROW:
+            shape = self.row_shape(batch)
+            fits = all(leads(demand.shape, shape) for demand in batch.demands)
+            if fits and (tally := self._tally(batch, _BY_ROW[kernel.name], kernel.options)):
+                return TalliedByRow(tally, shape)
+        elif tally := self._tally(batch, *kernel):
             return Tallied(tally, partial(self._read_terms, batch, True))
         return self._read_terms(batch, False)
 
-    def _tally(self, batch: Batch) -> Any:
-        assert self._kernel is not None
-        kernel, names = (
-            partial(getattr(_kernels.active, self._kernel.name), *self._kernel.options),
-            self.signature().positional,
-        )
-        if tally := kernel(*(batch.given.get(name) for name in names)):
+    def _tally(self, batch: Batch, name: str, options: tuple[Any, ...]) -> Any:
+        """Metrics that have the same kernel and columns, such as one and its window, share the tally."""
+        key = (name, options, *self._layout.columns.items())
+        return batch.once(key, self._run, partial(getattr(_kernels.active, name), *options), batch)
+
+    def _run(self, kernel: Callable[..., Any], batch: Batch) -> Any:
+        if tally := kernel(*map(batch.given.get, self._layout.signature.positional)):
             return tally
         flat = flat_columns(batch, self._layout.columns)
         return flat and kernel(*flat)

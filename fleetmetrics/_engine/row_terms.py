@@ -143,3 +143,40 @@ class Tallied(Delta):
 
     def nbytes(self) -> int:
         return self._tally.nbytes
+
+
+class TalliedByRow(Delta):
+    """The same from a kernel that keeps each row's cell and terms, and so can fill slots too."""
+
+    def __init__(self, tally: Tally, shape: Shape) -> None:
+        self._tally, self._shape = tally, shape
+
+    def _weights(self) -> Array | None:
+        weights = self._tally.weights()
+        return None if weights is None else np.frombuffer(weights)
+
+    def stage(self, store: Any, slots: Slots | None, change: Change) -> None:
+        if slots is None:
+            change.do(self._tally.add_to, store.field_arrays())
+            return
+        row, slot = slots.of(self._shape, None)
+        at, counts = (
+            np.empty(len(slot), np.int64),
+            None if self._tally.weights() is None else np.empty(len(slot)),
+        )
+        positives, first_negative = self._tally.cells(slot, row, store.slots, at, counts)
+        for histogram, own in zip(
+            store.children.values(), (slice(positives), slice(first_negative, None)), strict=False
+        ):
+            histogram.add_loose((at[own], None if counts is None else counts[own]), change)
+        change.do(self._tally.add_to_slots, store.field_arrays(), slot, row)
+
+    def touched(self, shape: Shape) -> Array | None:
+        weights = self._weights()
+        return None if weights is None or weights.all() else any_within(weights != 0, shape)
+
+    def kept(self, for_slots: bool) -> Delta:
+        return self
+
+    def nbytes(self) -> int:
+        return self._tally.nbytes

@@ -56,6 +56,8 @@ static int read_scores(Batch *batch, Block *block, Column scores, const double *
     if (terms) {
         loops->error_terms(p, one_minus_p, block->labels, n, terms, terms + batch->rows, terms + 3 * batch->rows);
         memcpy(terms + 2 * batch->rows, p, 8 * (size_t)n);
+        double *sums[] = {&batch->errors.abserr, &batch->errors.sqrerr, &batch->errors.prob, &batch->errors.logloss};
+        for (int k = 0; k < 4; k++) *sums[k] += loops->weigh(terms + k * batch->rows, weights, n);
         batch->terms += n;
     } else {
         loops->error_sums(p, one_minus_p, block->labels, weights, n, &batch->errors);
@@ -165,10 +167,14 @@ static int read_grid(PyObject *thresholds, PyObject *from_logits, Grid *grid) {
     return 1;
 }
 
-static int make_room(const Batch *batch, Tally *tally) {
+static int make_room(Batch *batch, Tally *tally, int by_row) {
     tally->buckets = batch->grid.thresholds ? batch->grid.thresholds + 1 : DEFAULT_BUCKETS;
     size_t rows = (size_t)(tally->rows = batch->rows), cells = 2 * (size_t)tally->buckets;
-    if (rows < cells) {
+    if (by_row && batch->wants_errors) {
+        if (!(batch->terms = tally->terms = malloc(32 * rows + 1))) return 0;
+        tally->nbytes += 32 * rows;
+    }
+    if (by_row || rows < cells) {
         tally->cells = malloc(4 * rows + 1);
         if (batch->has_weights) tally->weights = malloc(8 * rows + 1);
         tally->nbytes += (batch->has_weights ? 12 : 4) * rows;
@@ -181,26 +187,26 @@ static int make_room(const Batch *batch, Tally *tally) {
 }
 
 static void push_sums(const Batch *batch, Tally *tally) {
-    push(tally, ADD_WHOLE, (double)batch->weight.weighted);
+    push(tally, WEIGHTED_ROWS, (double)batch->weight.weighted);
     if (batch->wants_errors) {
-        push(tally, ADD, batch->weight.total);
+        push(tally, WEIGHT, batch->weight.total);
         push(tally, ADD, batch->errors.abserr);
         push(tally, ADD, batch->errors.sqrerr);
         push(tally, ADD, batch->errors.prob);
         push(tally, ADD, batch->errors.logloss);
+        for (int k = 0; tally->terms && k < 4; k++) tally->sums[2 + k].by_row = tally->terms + k * batch->rows;
     }
     push(tally, ADD_WHOLE, (double)batch->weight.count);
 }
 
-/* tally_buckets(thresholds, from_logits, wants_errors, pred, label, weight) -> Tally | None */
-PyObject *tally_buckets(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+static PyObject *tally_batch(PyObject *const *args, Py_ssize_t nargs, int by_row) {
     Batch batch = {0};
     if (!takes(nargs, 6) || !read_grid(args[0], args[1], &batch.grid)) return NULL;
     batch.wants_errors = args[2] == Py_True;
     Held held;
     held.count = 0;
     Tally *tally = hold_batch(&held, args[3], args[4], args[5], &batch) ? new_tally() : NULL;
-    int taken = tally && (make_room(&batch, tally) || PyErr_NoMemory());
+    int taken = tally && (make_room(&batch, tally, by_row) || PyErr_NoMemory());
     if (taken) {
         PyThreadState *thread = batch.rows >= RELEASE_GIL_FROM ? PyEval_SaveThread() : NULL;
         taken = read_batch(&batch, tally);
@@ -210,6 +216,12 @@ PyObject *tally_buckets(PyObject *module, PyObject *const *args, Py_ssize_t narg
     else Py_XDECREF(tally);
     return finish(&held, taken ? (PyObject *)tally : Py_NewRef(Py_None));
 }
+
+/* tally_buckets(thresholds, from_logits, wants_errors, pred, label, weight) -> Tally | None */
+PyObject *tally_buckets(PyObject *module, PyObject *const *args, Py_ssize_t nargs) { return tally_batch(args, nargs, 0); }
+
+/* The same, for a tally that can also be added to slots. */
+PyObject *tally_bucket_rows(PyObject *module, PyObject *const *args, Py_ssize_t nargs) { return tally_batch(args, nargs, 1); }
 
 /* score_terms(thresholds, from_logits, pred, positive, buckets, errors) -> None */
 PyObject *score_terms(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {

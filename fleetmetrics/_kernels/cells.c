@@ -54,7 +54,11 @@ PyObject *merge_cells(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
     Held held;
     held.count = 0;
     Py_ssize_t n = -1, more = -1, last = -1;
-    const int64_t *at = hold_flat(&held, args[0], I64, 0, &n), *more_at = hold_flat(&held, args[2], I64, 0, &more);
+    Py_buffer *view = hold(&held, args[2], PyBUF_SIMPLE | PyBUF_FORMAT);
+    int is_narrow = view && type_of(view) == U32;
+    const int64_t *at = hold_flat(&held, args[0], I64, 0, &n);
+    const void *more_at = hold_flat(&held, args[2], is_narrow ? U32 : I64, 0, &more);
+#define MORE_AT(j) (is_narrow ? ((const uint32_t *)more_at)[j] : ((const int64_t *)more_at)[j])
     const double *counts = hold_flat(&held, args[1], F64, 0, &n), one = 1;
     const double *more_counts = hold_flat(&held, args[3], F64, 0, &more);
     Py_ssize_t room = n + more, i = 0, j = 0;
@@ -73,12 +77,12 @@ PyObject *merge_cells(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
         out_counts[last] = sum += (count);      \
     }
     while (i < n && j < more) {
-        int64_t left = at[i], right = more_at[j], from_more = right < left, cell = from_more ? right : left;
+        int64_t left = at[i], right = MORE_AT(j), from_more = right < left, cell = from_more ? right : left;
         const double *sources[2] = {counts + i, more_counts ? more_counts + j : &one};
         EMIT(cell, *sources[from_more])
         i += 1 - from_more, j += from_more;
     }
     for (; i < n; i++) EMIT(at[i], counts[i])
-    for (; j < more; j++) EMIT(more_at[j], more_counts ? more_counts[j] : 1)
+    for (; j < more; j++) EMIT(MORE_AT(j), more_counts ? more_counts[j] : 1)
     return finish(&held, PyLong_FromSsize_t(last + 1));
 }

@@ -8,7 +8,7 @@ static inline uint64_t mixed(uint64_t bits) {
 
 static inline uint64_t hash_bytes(const char *bytes, size_t width) {
     uint64_t hash = 0, word;
-    for (; width >= 8; bytes += 8, width -= 8) memcpy(&word, bytes, 8), hash = mixed(hash ^ word);
+    for (; width >= 8; bytes += 8, width -= 8) memcpy(&word, bytes, 8), hash = ((hash << 23 | hash >> 41) ^ word) * 0xD6E8FEB86659FD93u;
     for (word = 0; width; width--) word = word << 8 | (uint8_t)*bytes++;
     return mixed(hash ^ word);
 }
@@ -32,7 +32,7 @@ static Place *doubled(Place *table, size_t mask) {
 
 /* Gives the number of distinct values, or -1 if memory is short. The hash of 8 bytes is one to one. */
 static inline int64_t number(const char *values, size_t width, Py_ssize_t n, int64_t *codes, int64_t *first_rows) {
-    size_t mask = 1023;
+    size_t mask = n < 1024 ? 255 : 2047;
     int64_t distinct = 0;
     Place *table = calloc(mask + 1, sizeof *table);
     for (Py_ssize_t i = 0; table && i < n; i++) {

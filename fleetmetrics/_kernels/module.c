@@ -31,6 +31,7 @@ static PyObject *use(PyObject *module, PyObject *name) {
 
 static PyMethodDef methods[] = {
     FASTCALL(tally_buckets),
+    FASTCALL(tally_bucket_rows),
     FASTCALL(score_terms),
     FASTCALL(tally_top_k),
     FASTCALL(scatter_add),

@@ -11,9 +11,9 @@ static inline void prepare_next_line(const void *written) {
 
 /* Sorts by the bits, once they are mapped to unsigned keys of the same order. Gives 0 if memory is short. */
 #define RADIX_SORT(name, Key, WIDTH)                                                                       \
-    static int name(Key *values, int64_t *carried, size_t n, int is_float) {                               \
+    static int name(Key *values, int64_t *carried, size_t n, Type type) {                                  \
         enum { PASSES = (WIDTH + DIGIT_BITS - 1) / DIGIT_BITS };                                           \
-        const Key sign = (Key)1 << (WIDTH - 1), magnitude = is_float ? sign - 1 : 0;                       \
+        const Key sign = (Key)(type != U32) << (WIDTH - 1), magnitude = type <= F64 ? sign - 1 : 0;        \
         size_t(*next)[DIGITS] = calloc(PASSES, sizeof *next);                                              \
         Key *spare = malloc(n * sizeof(Key)), *from = values, *to = spare;                                 \
         int64_t *spare_carried = carried ? malloc(n * 8) : NULL, *carry_from = carried, *carry_to = spare_carried; \
@@ -39,7 +39,7 @@ static inline void prepare_next_line(const void *written) {
             int64_t *carry_filled = carry_to;                                                              \
             to = from, from = filled, carry_to = carry_from, carry_from = carry_filled;                    \
         }                                                                                                  \
-        for (size_t i = 0; has_room && i < n; i++)                                                         \
+        for (size_t i = 0; has_room && (sign || from != values) && i < n; i++)                             \
             values[i] = from[i] ^ (sign | (magnitude & -(~from[i] >> (WIDTH - 1))));                       \
         if (carry_from != carried) memcpy(carried, carry_from, n * 8);                                     \
         free(next), free(spare), free(spare_carried);                                                      \
@@ -59,13 +59,13 @@ PyObject *sort_in_place(PyObject *module, PyObject *const *args, Py_ssize_t narg
     if (!PyErr_Occurred()) {
         Type type = type_of(values);
         size_t n = (size_t)(values->len / values->itemsize);
-        if ((type > F64 && type != I64) || (carried && (size_t)carried->len != 8 * n)) {
-            PyErr_SetString(PyExc_TypeError, "expected floats or int64, and 8 bytes to carry for each");
+        if ((type > F64 && type != I64 && type != U32) || (carried && (size_t)carried->len != 8 * n)) {
+            PyErr_SetString(PyExc_TypeError, "expected floats, int64 or uint32, and 8 bytes to carry for each");
         } else if (n) {
             int sorted;
             Py_BEGIN_ALLOW_THREADS
-            sorted = type == F32 ? sort32(values->buf, carried ? carried->buf : NULL, n, 1)
-                                 : sort64(values->buf, carried ? carried->buf : NULL, n, type == F64);
+            sorted = values->itemsize == 4 ? sort32(values->buf, carried ? carried->buf : NULL, n, type)
+                                           : sort64(values->buf, carried ? carried->buf : NULL, n, type);
             Py_END_ALLOW_THREADS
             if (!sorted) PyErr_NoMemory();
         }

@@ -7,13 +7,13 @@ Tally *new_tally(void) {
     Tally *tally = PyObject_New(Tally, &TallyType);
     if (!tally) return NULL;
     tally->count = 0, tally->buckets = tally->rows = 0, tally->nbytes = sizeof *tally;
-    tally->cells = tally->cell_counts = NULL, tally->weights = tally->cell_weights = NULL;
+    tally->cells = tally->cell_counts = NULL, tally->weights = tally->cell_weights = tally->terms = NULL;
     return tally;
 }
 
 static void free_tally(PyObject *self) {
     Tally *tally = (Tally *)self;
-    free(tally->cells), free(tally->cell_counts), free(tally->weights), free(tally->cell_weights);
+    free(tally->cells), free(tally->cell_counts), free(tally->weights), free(tally->cell_weights), free(tally->terms);
     PyObject_Free(self);
 }
 
@@ -59,8 +59,8 @@ static PyObject *add_to(PyObject *self, PyObject *arrays) {
     for (int i = 0; i < tally->count; i++) {
         double value = tally->sums[i].value, *total = held.views[histograms + i].buf;
         switch (tally->sums[i].rule) {
-        case ADD: *total += value; break;
-        case ADD_WHOLE: *(int64_t *)held.views[histograms + i].buf += (int64_t)value; break;
+        case ADD: case WEIGHT: *total += value; break;
+        case ADD_WHOLE: case WEIGHTED_ROWS: *(int64_t *)held.views[histograms + i].buf += (int64_t)value; break;
         case LEAST: *total = value < *total ? value : *total; break;
         case GREATEST: *total = value > *total ? value : *total; break;
         }
@@ -69,7 +69,97 @@ static PyObject *add_to(PyObject *self, PyObject *arrays) {
     Py_RETURN_NONE;
 }
 
-static PyMethodDef methods[] = {{"add_to", add_to, METH_O, NULL}, {NULL, NULL, 0, NULL}};
+/* Pairs of a slot and a row. With no rows given, slot i goes with row i. */
+typedef struct {
+    const int64_t *slot, *row;
+    Py_ssize_t count;
+} Pairs;
+
+/* Gives 0, with an exception, unless every pair has a row of the tally and one of `slots`. */
+static int hold_pairs(Held *held, const Tally *tally, PyObject *slot, PyObject *row, Py_ssize_t slots, Pairs *pairs) {
+    pairs->count = row == Py_None ? tally->rows : -1;
+    pairs->slot = hold_flat(held, slot, I64, 0, &pairs->count);
+    pairs->row = hold_flat(held, row, I64, 0, &pairs->count);
+    if (PyErr_Occurred()) return 0;
+    int64_t outside = !tally->cells || !pairs->slot ? -1 : 0; /* Its sign bit is set by any index out of range. */
+    for (Py_ssize_t i = 0; pairs->slot && i < pairs->count; i++) outside |= pairs->slot[i] | (slots - 1 - pairs->slot[i]);
+    for (Py_ssize_t i = 0; pairs->row && i < pairs->count; i++) outside |= pairs->row[i] | (tally->rows - 1 - pairs->row[i]);
+    if (outside < 0) PyErr_SetString(PyExc_TypeError, "the slots do not fit the tally");
+    return outside >= 0;
+}
+
+#define EACH_PAIR(...)                                                                           \
+    if (pairs.row) for (Py_ssize_t i = 0; i < pairs.count; i++) {                                \
+        int64_t slot = pairs.slot[i], row = pairs.row[i];                                        \
+        __VA_ARGS__;                                                                             \
+    } else for (Py_ssize_t row = 0; row < pairs.count; row++) {                                  \
+        int64_t slot = pairs.slot[row];                                                          \
+        __VA_ARGS__;                                                                             \
+    }
+
+/* add_to_slots(arrays, slot, row) -> None. It adds the sums, and leaves the histograms to `cells`. */
+static PyObject *add_to_slots(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
+    if (!takes(nargs, 3)) return NULL;
+    const Tally *tally = (Tally *)self;
+    int fits = tally->buckets && PyTuple_Check(args[0]) && PyTuple_GET_SIZE(args[0]) >= 2 + tally->count;
+    Held held;
+    held.count = 0;
+    for (int k = 0; fits && k < tally->count; k++) {
+        Py_buffer *view = hold(&held, PyTuple_GET_ITEM(args[0], 2 + k), PyBUF_WRITABLE);
+        fits = view && view->len == held.views[0].len && (tally->sums[k].rule > GREATEST || tally->sums[k].by_row);
+    }
+    Pairs pairs;
+    if (!fits) return finish(&held, PyErr_Format(PyExc_TypeError, "the state does not fit the kernel"));
+    if (!hold_pairs(&held, tally, args[1], args[2], held.views[0].len / 8, &pairs)) return finish(&held, NULL);
+    const double *weights = tally->weights;
+    for (int k = 0; k < tally->count; k++) {
+        const double *terms = tally->sums[k].rule == WEIGHT ? weights : tally->sums[k].by_row;
+        double *totals = held.views[k].buf;
+        int64_t *counts = held.views[k].buf;
+        if (terms) { EACH_PAIR(totals[slot] += terms[row]) }
+        else if (tally->sums[k].rule == WEIGHT) { EACH_PAIR(totals[slot] += 1; (void)row) }
+        else if (tally->sums[k].rule == ADD_WHOLE) { EACH_PAIR(counts[slot] += !weights || weights[row] != 0) }
+        else if (tally->sums[k].value) { EACH_PAIR(counts[slot] += (weights[row] != 0) & (weights[row] != 1)) }
+    }
+    return finish(&held, Py_NewRef(Py_None));
+}
+
+/* cells(slot, row, slots, at, counts) -> (positives, first_negative)
+   Lists each pair's cell in `at`: the positives' from the start, and the negatives' back from the end. */
+static PyObject *cells(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
+    if (!takes(nargs, 5)) return NULL;
+    const Tally *tally = (Tally *)self;
+    Held held;
+    held.count = 0;
+    Pairs pairs;
+    if (!hold_pairs(&held, tally, args[0], args[1], PyLong_AsSsize_t(args[2]), &pairs)) return finish(&held, NULL);
+    Py_ssize_t front = 0, back = pairs.count - 1, buckets = tally->buckets;
+    int64_t *at = hold_flat(&held, args[3], I64, PyBUF_WRITABLE, &pairs.count);
+    double *counts = hold_flat(&held, args[4], F64, PyBUF_WRITABLE, &pairs.count);
+    const double *weights = tally->weights;
+    const uint32_t *own = tally->cells;
+    if (!PyErr_Occurred() && (!at || !counts != !weights)) PyErr_SetString(PyExc_TypeError, "expected room for the cells");
+    if (PyErr_Occurred()) return finish(&held, NULL);
+    /* Both ends are written, and only one moves on: labels would defeat a branch. */
+    EACH_PAIR({
+        Py_ssize_t label = own[row] & 1, is_kept = 1;
+        at[front] = at[back] = slot * buckets + (own[row] >> 1);
+        if (weights) is_kept = (counts[front] = counts[back] = weights[row]) != 0;
+        front += label & is_kept, back -= ~label & is_kept;
+    })
+    return finish(&held, Py_BuildValue("nn", front, back + 1));
+}
+
+static PyObject *weights(PyObject *self, PyObject *unused) {
+    const Tally *tally = (Tally *)self;
+    if (!tally->weights) Py_RETURN_NONE;
+    return PyMemoryView_FromMemory((char *)tally->weights, 8 * tally->rows, PyBUF_READ);
+}
+
+#define FAST(name) {#name, (PyCFunction)(void (*)(void))name, METH_FASTCALL, NULL}
+
+static PyMethodDef methods[] = {{"add_to", add_to, METH_O, NULL}, FAST(add_to_slots), FAST(cells),
+                                {"weights", weights, METH_NOARGS, NULL}, {NULL, NULL, 0, NULL}};
 static PyMemberDef members[] = {{"nbytes", T_PYSSIZET, offsetof(Tally, nbytes), READONLY, NULL}, {NULL, 0, 0, 0, NULL}};
 
 PyTypeObject TallyType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "native.Tally", .tp_basicsize = sizeof(Tally),

@@ -21,7 +21,7 @@ def _decline(*arguments: object) -> None:
     return None
 
 
-tally_buckets = tally_top_k = _decline
+tally_buckets = tally_bucket_rows = tally_top_k = _decline
 
 
 def score_terms(

@@ -13,11 +13,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from .._sorting import locate, sort_in_place
 from .._state.rows import RowStore, concatenate, picked
 from .._state.summaries import RankedRequest, Summary
 from .._transport.link import Link
 from .._types import Array, Arrays
-from .sorting import locate, sort_in_place
 
 _SAMPLES = 1024
 _BLOCK = 2**16

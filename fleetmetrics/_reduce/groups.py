@@ -14,12 +14,12 @@ import numpy as np
 
 from .._errors import MismatchError
 from .._inputs.keys import numbered_objects
+from .._sorting import changes, refine
 from .._state.packing import utf8
 from .._state.rows import MIXED_GROUPS, RowStore, concatenate, from_parcel, length, picked, to_parcel
 from .._state.summaries import GroupedRequest, Summary
 from .._transport.link import Link
 from .._types import Array, Arrays
-from .sorting import changes, refine
 
 _LOT_ROWS, _MOST_LOTS, _BLOCK_ROWS = 2**16, 256, 2**18
 _EXAMPLES = {"f": np.zeros(1), "i": np.zeros(1, np.int64), "b": np.zeros(1, bool)}

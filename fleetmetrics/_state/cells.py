@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _kernels
 from .._errors import MismatchError
+from .._sorting import sort_in_place
 from .._types import Array
 from .change import Change
 from .packing import Stack, take_stacked
@@ -70,29 +71,15 @@ def merged(cells: Cells, at: Array, counts: Array | None) -> Cells:
     return out
 
 
-def with_loose(cells: Cells, pieces: list[Loose], limit: int) -> Cells:
-    """Add loose cells, which are all below `limit`."""
-    if plain := [at for at, counts in pieces if counts is None]:
-        narrow = np.concatenate(plain, dtype=np.uint32 if limit <= 2**32 else np.int64, casting="unsafe")
-        narrow.sort()
-        cells = merged(cells, narrow.astype(np.int64, copy=False), None)
-    if weighted := [(at, counts) for at, counts in pieces if counts is not None]:
-        at, counts = map(np.concatenate, zip(*weighted, strict=True))
-        at, order = _sorted_with_order(at, limit)
-        cells = merged(cells, at, counts[order])
+def with_loose(cells: Cells, pieces: list[Loose]) -> Cells:
+    """The radix sort is as quick on every processor. numpy's own is ten times slower on some."""
+    for has_counts in (False, True):
+        if alike := [piece for piece in pieces if (piece[1] is not None) == has_counts]:
+            at = np.concatenate([at for at, _ in alike])
+            counts = np.concatenate([counts for _, counts in alike]) if has_counts else None
+            sort_in_place(at, counts)
+            cells = merged(cells, at, counts)
     return cells
-
-
-def _sorted_with_order(at: Array, limit: int) -> tuple[Array, Array]:
-    """numpy sorts values several times as fast as it finds an order, so the row numbers ride in the low bits."""
-    bits = len(at).bit_length()
-    if limit.bit_length() + bits > 63:
-        order = np.argsort(at, kind="stable")
-        return at[order], order
-    at <<= bits
-    at |= np.arange(len(at))
-    at.sort()
-    return at >> bits, at & (2**bits - 1)
 
 
 def scatter(change: Change, totals: Array, at: Array, values: Array | None, weights: Array | None) -> None:

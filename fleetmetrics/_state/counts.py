@@ -30,7 +30,7 @@ from .store import Store
 RULES: dict[str, np.ufunc] = {"sum": np.add, "max": np.maximum, "min": np.minimum}
 FLOAT64 = np.dtype(np.float64)
 #: Loose cells are sorted in once they take this many bytes, or half as many as the sorted ones.
-_LOOSE_BYTES = 2**23
+_LOOSE_BYTES = 2**22
 #: What Python needs to hold one more piece of loose cells.
 _PIECE_BYTES = 300
 
@@ -189,13 +189,13 @@ class Sparse(Store):
 
     def _sort_in(self, change: Change) -> None:
         change.reads(self.version)
-        self._replace(change, with_loose(self._sorted, self._loose, self.slots * self.size), self._table)
+        self._replace(change, with_loose(self._sorted, self._loose), self._table)
 
     def _make_table(self, change: Change) -> None:
         change.reads(self.version)
         table = np.zeros(self.slots * self.size) if self._table is None else self._table
         for at, counts in (self._sorted, *self._loose):
-            scatter(NOW, table, at, counts, None)
+            scatter(NOW, table, at.astype(np.int64, copy=False), counts, None)
         self._replace(change, NO_CELLS, table)
 
     def cells(self) -> Cells:
@@ -232,16 +232,19 @@ class Sparse(Store):
             return
         # Either leaves the contents as they are, so it may be done now, whatever becomes of `change`.
         table_bytes = 8 * self.slots * self.size
-        # Once the log is full, a modest table is cheaper than sorting again and again.
-        is_modest = self._loose_bytes > _LOOSE_BYTES >= table_bytes / 4
+        # Once the log is full, a table no larger than two logs is cheaper than sorting again and again.
+        is_modest = self._loose_bytes > _LOOSE_BYTES >= table_bytes / 2
         if self._table is None and (self.nbytes() > table_bytes or is_modest):
             atomically(self._make_table)
         elif self._loose_bytes > max(_LOOSE_BYTES, 8 * len(self._sorted.at)):
             atomically(self._sort_in)
         change.reads(self.version)
         if self._table is None:
-            nbytes = _PIECE_BYTES + len(at) * (8 if counts is None else 16)
-            change.do(self._loose.append, loose)
+            # Narrow cells take half the memory, and sort twice as fast.
+            at = at.astype(np.uint32 if table_bytes <= 2**35 else np.int64)
+            counts = counts if counts is None or counts.base is None else counts.copy()
+            nbytes = _PIECE_BYTES + at.nbytes + (0 if counts is None else counts.nbytes)
+            change.do(self._loose.append, (at, counts))
             change.do(setattr, self, "_loose_bytes", self._loose_bytes + nbytes)
         else:
             scatter(change, self._table, at, counts, None)

@@ -4,8 +4,8 @@ from bisect import bisect_left, bisect_right
 
 import numpy as np
 
-from .. import _kernels
-from .._types import Array
+from . import _kernels
+from ._types import Array
 
 #: Below this, the radix sort's tables cost more than they save.
 _RADIX_FROM = 2048
