@@ -20,7 +20,14 @@ from ._inputs.columns import Binary, ClassId, ClassScores, Key, Probability, Rea
 from ._metrics.accuracy import Accuracy, PrecisionRecall
 from ._metrics.averages import Mean, Regression
 from ._metrics.bucketed import AUC, CTR
+from ._metrics.calibration import Calibration
+from ._metrics.class_aucs import MulticlassAUC, MultiLabel
+from ._metrics.classification import Classification
 from ._metrics.exact_auc import ExactAUC, GroupedAUC
+from ._metrics.perplexity import Perplexity
+from ._metrics.quantiles import Quantiles
+from ._metrics.r2 import R2
+from ._metrics.ranking import Ranking
 from ._transport import world as _world
 from ._version import VERSION as __version__
 
@@ -33,10 +40,13 @@ if _typing.TYPE_CHECKING:
 __all__ = [
     "AUC",
     "CTR",
+    "R2",
     "Accuracy",
     "Binary",
+    "Calibration",
     "ClassId",
     "ClassScores",
+    "Classification",
     "Counter",
     "Counts",
     "ErrorBars",
@@ -53,10 +63,15 @@ __all__ = [
     "Min",
     "MismatchError",
     "Moments",
+    "MultiLabel",
+    "MulticlassAUC",
+    "Perplexity",
     "PrecisionRecall",
     "Probability",
+    "Quantiles",
     "RankError",
     "RankedRows",
+    "Ranking",
     "Real",
     "Regression",
     "RowMetric",

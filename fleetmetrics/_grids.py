@@ -7,12 +7,19 @@ import numpy as np
 from ._types import INT64_MAX, Array
 
 DEFAULT_BUCKETS = 16384
+#: Counts of up to this many cells are kept whole in a metric that is not sliced.
+DENSE_UP_TO = 2**16
 #: Past this, float32 cannot hold T, and Paddle's rule would leave the table.
 MAX_THRESHOLDS = 2**24
 
 
 def bucket_count(thresholds: int) -> int:
     return thresholds + 1 if thresholds else DEFAULT_BUCKETS
+
+
+def class_bucket_count(classes: int) -> int:
+    """With over 256 classes, neighbours in the default grid are joined, so that all the cells fit in 64 MiB."""
+    return max(DEFAULT_BUCKETS >> ((classes - 1) // 256).bit_length(), 1024)
 
 
 def sigmoid(logits: Array) -> Array:
@@ -70,3 +77,29 @@ def lower_edges(thresholds: int, from_logits: bool) -> Array:
         reached = bucket_of(ordered_bits(middle).view(np.float64), thresholds, from_logits) >= wanted
         low, high = np.where(reached, low, middle + 1), np.where(reached, middle, high)
     return ordered_bits(high).view(np.float64)
+
+
+#: The octaves of float64, from 2**-1074 up, and one each for 0 and for infinity.
+_OCTAVES = 2100
+
+
+def value_bucket_count(bits: int) -> int:
+    return 2 * _OCTAVES << bits
+
+
+def value_bucket(values: Array, bits: int) -> Array:
+    """The grid of quantiles, in rising order, with 2**bits even buckets in each octave of each sign."""
+    size = _bits(values)
+    depth = (size >> 52 - bits) + (52 << bits)
+    if (is_tiny := size < 2**52).any():  # The bits of these are no logarithm until they are scaled up.
+        depth[is_tiny] = _bits(values[is_tiny] * 2.0**52) >> 52 - bits
+    return (_OCTAVES << bits) + np.where(values < 0, -depth, depth)
+
+
+def value_of_bucket(bucket: Array, bits: int) -> Array:
+    """The middle of each bucket. Those of 0 and of the infinities hold nothing else."""
+    depth = np.abs(bucket - (_OCTAVES << bits))
+    with np.errstate(all="ignore"):
+        size = np.ldexp(1 + (depth % 2**bits + 0.5) / 2**bits, ((depth >> bits) - 1075).astype(np.int32))
+    middle: Array = np.where(depth, size, 0) * np.where(bucket < _OCTAVES << bits, -1, 1)
+    return middle

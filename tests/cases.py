@@ -95,6 +95,29 @@ def values(rng, n):
     return {"value": rng.normal(3, 2, n)}
 
 
+def probabilities(rng, n):
+    counts = rng.integers(1, 6, (n, 3))
+    return {"pred": counts / counts.sum(axis=1, keepdims=True), "label": rng.integers(0, 3, n)}
+
+
+def tags(rng, n):
+    pred = rng.random((n, 3)).round(1)
+    return {"pred": pred, "label": (rng.random((n, 3)) < pred).astype(np.int64)}
+
+
+def graded(rng, n):
+    return {"pred": rng.integers(0, 9, n) / 4, "label": rng.choice([0, 0, 0, 1, 2], n)}
+
+
+def lists(rng, n):
+    return graded(rng, (n, 4))
+
+
+def targets(rng, n):
+    label = rng.normal(3, 2, (n, 2))
+    return {"pred": label + rng.normal(0.2, 1, (n, 2)), "label": label}
+
+
 def plus(draw, **keys):
     return lambda rng, n: {**draw(rng, n), **{name: rng.choice(each, n) for name, each in keys.items()}}
 
@@ -133,6 +156,16 @@ CASES = {
     "exact": Case(fm.ExactAUC, binary),
     "grouped": Case(fm.GroupedAUC, plus(binary, group=np.arange(-20, 20))),
     "grouped-text": Case(fm.GroupedAUC, plus(logits, group=COUNTRIES)),
+    "ctr-sampled": Case(lambda: fm.CTR(num_thresholds=99, negative_rate=0.25, soft_labels=True), binary),
+    "classification": Case(lambda: fm.Classification(5, per_class=True, ignore_index=4), classes),
+    "multiclass-auc": Case(lambda: fm.MulticlassAUC(3), probabilities),
+    "multilabel": Case(lambda: fm.MultiLabel(3), tags),
+    "calibration": Case(fm.Calibration, probabilities),
+    "perplexity": Case(fm.Perplexity, classes),
+    "quantiles": Case(fm.Quantiles, values),
+    "r2": Case(lambda: fm.R2(outputs=2), targets),
+    "ranking": Case(lambda: fm.Ranking(k=(1, 5)), plus(graded, group=np.arange(40))),
+    "ranking-lists": Case(lambda: fm.Ranking(k=2, gain="exponential"), lists),
     "sliced": Case(lambda: fm.Sliced(fm.CTR()), plus(binary, by=COUNTRIES)),
     "sliced-mean": Case(lambda: fm.Sliced(fm.Mean()), plus(values, by=np.arange(-3, 90))),
     "sliced-exact": Case(lambda: fm.Sliced(fm.ExactAUC()), plus(binary, by=[1, 2, 3])),

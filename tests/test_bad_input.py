@@ -36,7 +36,7 @@ UPDATES = [
     (lambda: fm.Accuracy(k=2), ([1, 0], [0, 1]), "k=2"),
     (fm.PrecisionRecall, (np.eye(3), [0, 1, 2]), "num_classes=3"),
     (fm.PrecisionRecall, ([0, 2], [0, 1]), "pred holds 2 at row 1"),
-    (lambda: fm.PrecisionRecall(num_classes=3), ([0.0, 2.0], [0, 1]), "class ids as integers"),
+    (lambda: fm.PrecisionRecall(num_classes=3), ([0.5, 2.0], [0, 1]), "class ids as integers"),
     (fm.Regression, ([1, np.inf], [1, 1]), "pred holds inf at row 1"),
     (fm.Regression, (np.ones((2, 1)), np.ones((1, 2))), "label has shape"),
     (fm.Mean, (np.ones((2, 3)), [1, 1, 1]), r"value has shape \(2, 3\) and weight has \(3,\)"),

@@ -113,7 +113,8 @@ def test_a_refused_update_changes_nothing(case, kernel):
     metric, rows = case.fed(case.rows(11)), case.rows(12, 2000, weighted=False)
     before = metric.state_dict()
     name = "label" if "label" in rows else "value"
-    rows[name] = np.r_[rows[name][:-1], np.inf if name == "label" else np.nan]
+    rows[name] = rows[name].astype(float)
+    rows[name][-1] = np.inf if name == "label" else np.nan
     with pytest.raises(fm.InputError, match=name):
         metric.update(**rows)
     assert_same_state(metric.state_dict(), before)

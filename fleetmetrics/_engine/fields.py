@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
+from .._grids import DENSE_UP_TO
 from .._inputs.arrays import packed, whole_number
 from .._inputs.rows import Rows
 from .._state.cells import loose_cells, scatter
@@ -19,9 +20,6 @@ from .._state.store import Store
 from .._types import Array, Arrays, Spec
 from .counter import check_declaration
 from .totals import CountTotals, MomentTotals
-
-#: Counts of up to this many cells are kept whole in a metric that is not sliced.
-_DENSE_UP_TO = 2**16
 
 
 class Field:
@@ -194,7 +192,7 @@ class Counts(Field):
     def __init__(self, shape: int | tuple[int, ...], *, dense: bool | None = None) -> None:
         self.shape = check_declaration(shape, "float64", "sum")[0]
         self.size = whole_number(math.prod(self.shape), "The number of cells", 1, 2**42)
-        self.dense = self.size <= _DENSE_UP_TO if dense is None else dense
+        self.dense = self.size <= DENSE_UP_TO if dense is None else dense
 
     def store(self) -> Store:
         return Sparse(self.shape, is_dense_when_plain=self.dense).empty()

@@ -14,7 +14,7 @@ from .._state.counts import Dense
 from .._state.snapshots import snapshot
 from .._types import Spec
 from .counter import counter_over
-from .declared import Declared, Kernel, Layout
+from .declared import Declared, Kernel, Layout, Totals
 from .definition import Definition, local_table
 from .fields import Field, Sum
 from .metric import ENGINE_UPDATES, Metric, engine_update
@@ -106,6 +106,10 @@ class RowMetric(Metric):
 
     def calculate(self) -> Mapping[str, Any]:
         return local_table(self._declared(), snapshot(self._state)).flat()
+
+    def _local_totals(self) -> Totals:
+        """Give this rank's totals as `figures` sees them, for a curve or a matrix. Kept rows have none."""
+        return Totals(self._layout, snapshot(self._state))
 
     def _fuse(self, kernel: str, *options: Any) -> None:
         """Let a C kernel stand in for `terms`, unless a subclass has other terms."""

@@ -12,14 +12,16 @@ from .._engine.row_fields import RankedRows, RowsBy
 from .._engine.row_metric import RowMetric
 from .._inputs.columns import Binary, Key, Score
 from .._inputs.rows import Rows
+from .._state.snapshots import snapshot
 from .._types import Array
+from .curves import Curves
 
 if TYPE_CHECKING:
     from .._reduce.groups import Groups
 
 
 @built_in
-class ExactAUC(RowMetric):
+class ExactAUC(Curves):
     """The AUC of any real scores, with no buckets. It keeps each score, and no rank ever holds them all."""
 
     _is_final = True
@@ -39,6 +41,16 @@ class ExactAUC(RowMetric):
 
     def figures(self, totals: Mapping[str, Any]) -> Mapping[str, Any]:
         return {"auc": lambda: totals["rows"]["auc"]}
+
+    def _histogram(self) -> tuple[Array, Array, Array]:
+        state: Any = snapshot(self._state)
+        pos, neg = (state.children["rows"].children[side].table() for side in ("pos", "neg"))
+        scores, places = np.unique(np.concatenate([pos["score"], neg["score"]]), return_inverse=True)
+        positives, negatives = (
+            np.bincount(own, side.get("weight"), len(scores)).astype(np.float64)
+            for own, side in zip(np.split(places, [len(pos["score"])]), (pos, neg), strict=True)
+        )
+        return positives, negatives, scores.astype(np.float64)
 
     def why_nan(self, figure: str, totals: Mapping[str, Any]) -> Mapping[str, Any]:
         return {"every label is the same": figure == "auc"}

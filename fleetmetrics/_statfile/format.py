@@ -12,7 +12,7 @@ from typing import Any, get_type_hints
 import numpy as np
 
 from .._errors import StatFileError
-from .._grids import bucket_count
+from .._grids import DENSE_UP_TO, bucket_count
 from .._types import Arrays, Spec
 from .._version import VERSION
 from . import paddle
@@ -28,6 +28,17 @@ def spec_text(spec: Spec) -> str:
     return sys.intern(json.dumps(spec))  # A thousand headers then share one string.
 
 
+def _cells_of_metric(kind: str, options: Spec) -> int:
+    """The cells that a built-in metric's options size. A table that starts out sparse takes none."""
+    classes, labels = (abs(options.get(name) or 0) for name in ("num_classes", "num_labels"))
+    if kind in ("Classification", "MultiLabel", "MulticlassAUC"):
+        table = classes**2 if kind == "Classification" else 4 * labels
+        return table if table <= DENSE_UP_TO else 0
+    if kind == "Ranking":
+        return 7 + 4 * len(options["k"])
+    return 3 * (classes + abs(options.get("bins") or 0)) + 13 * abs(options.get("outputs") or 0)
+
+
 def declared_bytes(spec: Spec) -> int:
     """What building the empty state would allocate, found without building it."""
     options = spec.get("options", {}) if spec["kind"] != "Custom" else {}
@@ -36,7 +47,7 @@ def declared_bytes(spec: Spec) -> int:
         elements += 2 * bucket_count(abs(options["num_thresholds"] or 0))
     if spec["kind"] == "Moments":
         elements += math.prod(map(abs, spec["shape"])) * (1 + abs(spec["variables"] or 1)) ** 2
-    elements += 3 * abs(options.get("num_classes") or 0)
+    elements += _cells_of_metric(spec["kind"], options)
     inner = [*spec.get("parts", {}).values(), *([spec["metric"]] if "metric" in spec else [])]
     return int(8 * elements + sum(map(declared_bytes, inner)))
 

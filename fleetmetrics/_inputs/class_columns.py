@@ -1,0 +1,187 @@
+"""The columns of metrics that have classes: scores, reduced to a few numbers a row, and their labels."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._errors import InputError, warn
+from .._types import Array
+from .arrays import to_numbers, whole_number
+from .batch import Batch
+from .class_scores import in_order, in_place, is_on_device, reduce_scores
+from .columns import ClassId, Column
+from .shapes import Shape, mismatch, trimmed
+
+if TYPE_CHECKING:
+    from .rows import Rows
+
+#: Probabilities that were rounded to bfloat16, or to two decimals, still sum to 1 within about this.
+_SUM_MARGIN = 0.05
+
+
+def is_reduced(pred: Array) -> bool:
+    return pred.dtype.names is not None
+
+
+def class_count(pred: Array) -> int:
+    """How many classes the reduced scores had."""
+    return int(pred["classes"][0])
+
+
+def class_ids(rows: Rows, name: str, classes: int | None) -> Array:
+    """Give a column as int64, once it is seen to hold class ids."""
+    ids = rows[name]
+    if ids.dtype.kind == "f" or not 0 <= int(ids.min()) <= int(ids.max()) < (classes or 2**63):
+        good = (ids >= 0) & (ids.astype(np.float64) < (classes or 2.0**63))
+        good &= ids == np.trunc(ids) if ids.dtype.kind == "f" else True
+        span = f"to {classes - 1}" if classes else "up"
+        rows.require(name, good, f"a class id, from 0 {span}{_cure(name, ids[~good])}")
+    return ids.astype(np.int64, copy=False)
+
+
+def _cure(name: str, bad: Array) -> str:
+    if name != "label" or not len(bad) or bad[0] not in (-1, -100, 255):
+        return ""
+    signs = "For labels of -1 and 1, pass label > 0. " if bad[0] == -1 else ""
+    return f". {signs}If it marks padding, pass ignore_index={int(bad[0])}"
+
+
+def warn_unless_sums_are_one(sums: Array, spoiled: str) -> None:
+    if np.abs(sums - 1).max() > _SUM_MARGIN:
+        warn(
+            f"The rows of pred do not sum to 1, so they are not the probabilities of classes, and {spoiled} may be "
+            "wrong. For logits, pass from_logits=True. For a score of each of several labels, use MultiLabel."
+        )
+
+
+def require_softmax(rows: Rows, top: Array) -> None:
+    """Refuse rows of logits that give no probabilities. `top` is the highest of each."""
+    rows.require("pred", np.isfinite(top), "below inf, with a finite logit for some class")
+
+
+class Labels(ClassId):
+    """Class ids, whose upper limit `terms` checks once it knows how many classes the scores have."""
+
+    def check(self, rows: Rows, name: str) -> None:
+        if len(rows):
+            class_ids(rows, name, self.classes)
+
+
+class ReducedScores(Column):
+    """Class scores, given to `terms` as records of the `wanted` numbers of class_scores.py, and of "classes".
+
+    With `or_column`, one number a row is taken too, and given as it is. With `keeps_pairs`, so are two a row.
+    """
+
+    def __init__(
+        self,
+        wanted: tuple[str, ...],
+        *,
+        class_axis: int = -1,
+        ignore_index: int | None = None,
+        or_column: bool = False,
+        keeps_pairs: bool = False,
+    ) -> None:
+        self.wanted, self.class_axis = in_order(wanted), whole_number(class_axis, "class_axis", -32, 32)
+        self.ignore_index, self.or_column, self.keeps_pairs = ignore_index, or_column, keeps_pairs
+
+    def _in_place(self, batch: Batch, name: str) -> Any:
+        return batch.once(("in place", name), in_place, batch.given[name])
+
+    def for_kernel(self, batch: Batch, name: str) -> Any:
+        return batch.numbers(name) if self._in_place(batch, name) is None else batch.given[name]
+
+    def read(self, batch: Batch, name: str, shape: Shape, lead: str) -> Array:
+        unconverted = self._in_place(batch, name)
+        scores = batch.numbers(name) if unconverted is None else unconverted
+        given = tuple(scores.shape)
+        if self.or_column and trimmed(given) == shape:
+            if len(shape) > 1 and (unconverted is not None or scores.dtype.kind == "f"):
+                raise InputError(
+                    f"{name} has shape {given} and {lead} has shape {shape}, which may mean two things. For one-hot "
+                    f"labels, pass {lead}.argmax({self.class_axis}). If each element is a row, flatten both."
+                )
+            return batch.numbers(name).reshape(-1)
+        if not math.prod(given) and not math.prod(shape):
+            return np.empty(0)
+        if self.or_column and len(trimmed(given)) <= 1 and math.prod(given) == math.prod(shape) == 1:
+            return batch.numbers(name).reshape(-1)
+        axis = self._axis(name, given, shape, lead)
+        if self.keeps_pairs and given[axis] == 2:
+            return np.moveaxis(batch.numbers(name), axis, -1).reshape(-1, 2)
+        if not given[axis]:
+            raise InputError(f"{name} has shape {given}, which has no classes.")
+        if unconverted is None and scores.dtype.kind != "f":
+            scores = _as_floats(scores)
+        return self._reduced(batch, name, lead, scores, axis)
+
+    def _axis(self, name: str, given: Shape, shape: Shape, lead: str) -> int:
+        """Give the axis of the classes, once the other axes are seen to be those of the rows."""
+
+        def fits(axis: int) -> bool:
+            others = given[:axis] + given[axis + 1 :]
+            return (trimmed(others) or (1,)) == (shape or (1,))
+
+        if not -len(given) <= self.class_axis < len(given):
+            raise InputError(f"{name} has shape {given}, which has no class_axis {self.class_axis}.")
+        axis = (len(trimmed(given)) - 1) if self.class_axis == -1 else self.class_axis % len(given)
+        if fits(axis):
+            return axis
+        if len(trimmed(given)) == 1 and not self.or_column:
+            raise InputError(f"{name} has shape {given}. It must have a score for each class of each row.")
+        if len(trimmed(given)) == len(shape) == 1 or (
+            len(given) == 2 and len(shape) == 1 and not fits(1 - axis)
+        ):
+            raise mismatch(name, given[:1], lead, shape)
+        error = mismatch(name, given, lead, shape)
+        cures = [
+            f" If axis {each} is the classes, pass class_axis={each}."
+            for each in range(len(given))
+            if fits(each)
+        ]
+        raise InputError(f"{error}{''.join(cures[:1])}")
+
+    def _reduced(self, batch: Batch, name: str, lead: str, scores: Any, axis: int) -> Array:
+        classes = scores.shape[axis]
+        if is_on_device(scores):
+            labels = batch.given[lead] if is_on_device(batch.given[lead]) else batch.numbers(lead)
+            numbers = to_numbers(reduce_scores(scores.movedim(axis, -1)[None], labels, self.wanted), name)
+        else:
+            scores = scores if axis == scores.ndim - 1 else np.moveaxis(scores, axis, -1)
+            numbers = reduce_scores(
+                scores[None], self._labels_to_read(batch.numbers(lead), classes), self.wanted
+            )
+        records = np.empty((len(numbers), len(self.wanted) + 1))
+        records[:, :-1], records[:, -1] = numbers, classes
+        return records.view([(each, np.float64) for each in (*self.wanted, "classes")])[:, 0]
+
+    def _labels_to_read(self, labels: Array, classes: int) -> Array:
+        """Padding gets -1, so that its scores are never read. Any other row's NaN must still be seen."""
+        if labels.dtype.kind == "f" or not 0 <= int(labels.min()) <= int(labels.max()) < classes:
+            safe = np.where((labels >= 0) & (labels.astype(np.float64) < classes), labels, 0).astype(np.int64)
+        else:
+            safe = labels.astype(np.int64, copy=False)
+        return safe if self.ignore_index is None else np.where(labels == self.ignore_index, -1, safe)
+
+    def missing(self, batch: Batch, name: str, values: Array) -> Array | None:
+        if not is_reduced(values):
+            return super().missing(batch, name, values)
+        # An infinite score may make a later number NaN, but never the first.
+        return super().missing(batch, name, values[self.wanted[0]])
+
+    def shown(self, batch: Batch, name: str, value: Any) -> str:
+        if not isinstance(value, np.void):
+            return super().shown(batch, name, value)
+        if "least" in self.wanted and value["least"] < 0:
+            return str(value["least"])
+        return str(value["top"]) if "top" in self.wanted else "nan"
+
+
+def _as_floats(scores: Array) -> Array:
+    """Integers too large for float64 are replaced by their ranks, so that distinct ones do not tie."""
+    if scores.itemsize == 8 and max(int(scores.max()), -int(scores.min())) > 2**53:
+        scores = np.unique(scores, return_inverse=True)[1].reshape(scores.shape)
+    return scores.astype(np.float64 if scores.itemsize > 2 else np.float32)

@@ -1,0 +1,82 @@
+"""Columns that hold a list of numbers a row, and the numbers that only some metrics take."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._errors import InputError
+from .._types import Array
+from .arrays import whole_number
+from .batch import Batch
+from .columns import Column
+from .shapes import Shape, mismatch, trimmed
+
+if TYPE_CHECKING:
+    from .rows import Rows
+
+
+class Bounded(Column):
+    """A number from 0 to `most`, given as float64. `what` ends the error's "It must be"."""
+
+    def __init__(self, most: float, what: str) -> None:
+        self.most, self.what = most, what
+
+    def check(self, rows: Rows, name: str) -> None:
+        values = rows[name]
+        if values.size and not 0 <= float(values.min()) <= float(values.max()) <= self.most:
+            rows.require(name, (values >= 0) & (values.astype(np.float64) <= self.most), self.what)
+
+    def converted(self, rows: Rows, name: str) -> Array:
+        return rows[name].astype(np.float64, copy=False)
+
+
+class Listed(Column):
+    """A list of what the column `each` takes, along `axis`. It is given with shape (rows, length).
+
+    `option` names the argument that set the length, if one did.
+    """
+
+    def __init__(self, each: Column, length: int | None = None, option: str = "", axis: int = -1) -> None:
+        self.each, self.length, self.option = each, length, option
+        self.axis = whole_number(axis, "class_axis", -32, 32)
+
+    def _lists(self, batch: Batch, name: str) -> Array:
+        values = batch.numbers(name)
+        if values.shape == (0,):
+            return values.reshape(0, self.length or 1)
+        if self.length == 1 and values.ndim < 2:
+            return values.reshape(-1, 1)
+        if not -values.ndim <= self.axis < values.ndim:
+            raise InputError(f"{name} has shape {values.shape}, which has no axis {self.axis}.")
+        if self.length not in (None, values.shape[self.axis]):
+            raise InputError(
+                f"{name} has shape {values.shape}, and {self.option} is {self.length}. Its axis {self.axis} must "
+                "have that length."
+            )
+        return values if self.axis == -1 else np.moveaxis(values, self.axis, -1)
+
+    def shape(self, batch: Batch, name: str) -> Shape:
+        return trimmed(self._lists(batch, name).shape[:-1])
+
+    def read(self, batch: Batch, name: str, shape: Shape, lead: str) -> Array:
+        values = self._lists(batch, name)
+        if (trimmed(values.shape[:-1]) or (1,)) != (shape or (1,)):
+            raise mismatch(name, batch.numbers(name).shape, lead, batch.numbers(lead).shape)
+        return values.reshape(math.prod(shape), values.shape[-1])
+
+    def check(self, rows: Rows, name: str) -> None:
+        self.each.check(rows, name)
+
+    def converted(self, rows: Rows, name: str) -> Array:
+        return self.each.converted(rows, name)
+
+    def shown(self, batch: Batch, name: str, value: Any) -> str:
+        """Show the element that the list was refused for."""
+        wide = np.asarray(value, np.float64)
+        for suspect in (np.isnan(wide), wide < 0, (wide > 1) & (wide == wide.max()), wide != np.trunc(wide)):
+            if suspect.any():
+                return str(value[suspect.argmax()])
+        return str(value)
