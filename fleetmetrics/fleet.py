@@ -49,6 +49,7 @@ __all__ = [
     "resume",
     "rmse",
     "shard",
+    "shard_mask",
     "sum",
     "util",
     "worker_index",
@@ -273,3 +274,14 @@ def shard(n: int, *, comm: Any = None) -> range:
 
     rank, size = _world.place(comm)
     return range(rank, whole_number(n, "n", 0), size)
+
+
+def shard_mask(n: int, *, chunk: int = 1, comm: Any = None) -> Array:
+    """A bool for each row that a padding loader gives this rank, in order. It is False where a row is a repeat.
+
+    The loader deals `n` rows to the ranks in turn, `chunk` at a time: 1 for PyTorch's DistributedSampler, and a
+    rank's batch for Accelerate. Pass each batch's part of the mask as `weight`. It is local.
+    """
+    from ._inputs.dealing import real_rows
+
+    return real_rows(n, chunk, *_world.place(comm))

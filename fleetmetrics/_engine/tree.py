@@ -15,7 +15,7 @@ from .._state import provenance
 from .._state.change import LOCK, Change, atomically
 from .._state.snapshots import replace, snapshot
 from .._state.store import export
-from .._types import Arrays, Figures
+from .._types import Figures
 from .counter import Counter, check_declaration
 from .definition import local_table
 from .holder import Holder, definition_of, holding, state_of
@@ -67,15 +67,20 @@ class Tree(Holder):
         """`sum` starts from 0."""
         return empty_copy(self).merge(self) if type(other) is int and not other else NotImplemented
 
-    def state_dict(self) -> Arrays:
-        """Give copies of this rank's arrays, by name."""
+    def state_dict(self, *, tensors: bool = False) -> dict[str, Any]:
+        """Give copies of this rank's arrays, by name. With `tensors`, as PyTorch's, which plain `torch.load` reads."""
         store = state_of(self.__copy__())
         merged = {
             path + _MERGED: np.ones(1, bool)
             for path, own in provenance.owners(store)
             if provenance.is_global(own)
         }
-        return {**export(store), **merged}
+        arrays = {**export(store), **merged}
+        if not tensors:
+            return arrays
+        import torch
+
+        return {name: torch.tensor(array) for name, array in arrays.items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Replace this rank's state with one that `state_dict` gave."""
@@ -100,6 +105,13 @@ class Tree(Holder):
         figures = ", ".join(f"{name}={_short(value)}" for name, value in table.flat().items())
         reach = "global" if provenance.is_global(self._state) else "local"
         return f"{type(self).__name__}({reach}: {'; '.join([figures, *table.notes()])})"
+
+    def _repr_html_(self) -> str:
+        from .._figures.notebook import as_html
+
+        title = type(self).__name__ if isinstance(self, Mapping) else repr(self)
+        table = local_table(self._definition(), snapshot(self._state))
+        return as_html(title, provenance.is_global(self._state), table)
 
     def _attach(self, name: str, part: Holder) -> None:
         def stage(change: Change) -> None:
