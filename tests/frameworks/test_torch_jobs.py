@@ -78,6 +78,7 @@ def test_a_slow_rank_is_named_and_no_later_call_returns(tmp_path, first):
         attempt(lambda: (fleet.init(timeout=2.5, warn_after=1.3), fleet.sum(1)))
         attempt(lambda: fleet.sum(1))
         say(rank == 1 or time.process_time() - cpu < 0.1 * (time.time() - wall))
+        dist.barrier()  # In older releases of torch, the store goes with rank 0.
     """
     outcome = torchrun(3, write_job(tmp_path, source, JOIN)).ok()
     assert outcome.err.count("for rank 1.") == 1
