@@ -90,7 +90,7 @@ def run(args: Namespace) -> int:
         "launcher": started.launcher if started else "none",
         "kernel": f"C ({_kernels.name})" if _kernels.tuned else "numpy",
     }
-    problems, advice, speaks = [], [], started is None or started.rank == 0
+    problems, advice, speaks = [], [], started is None or not started.rank
     if started is None and mpi:
         facts["mpirun"], note = _mpirun_advice(mpi)
         advice += [note] if note else []
@@ -99,7 +99,7 @@ def run(args: Namespace) -> int:
     if slurm.started(started) and os.environ.get("SLURM_KILL_BAD_EXIT", "0") == "0":
         advice.append(f"{slurm.USE_KILL_ON_BAD_EXIT} A task cannot see whether you have.")
     try:
-        if started and started.joined_by == "torch":
+        if started and started.joined_by == "torch" and "RANK" in os.environ:
             import torch.distributed
 
             torch.distributed.init_process_group("gloo")

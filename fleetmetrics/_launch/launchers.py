@@ -46,10 +46,12 @@ def _from_variables() -> Launch | None:
         if launch.size is None or (its.size or 0) <= launch.size:
             continue
         # One task of srun or mpirun may start many workers.
-        if its.joined_by in ("torch", "neither") and (launch.size == 1 or launch.joined_by != "torch"):
-            return its
-        # A mpirun of one rank inside srun is alone, but the tasks of an srun inside that mpirun are not.
-        if launch.size == 1 and _age(other, its) <= _age(first, launch):
+        starts_workers = its.joined_by in ("torch", "neither")
+        if launch.size == 1:
+            # A mpirun of one rank inside srun is alone, but the tasks of an srun inside that mpirun are not.
+            if starts_workers or _age(other, its) <= _age(first, launch):
+                return its
+        elif starts_workers and launch.joined_by != "torch" and _age(other, its) < _age(first, launch):
             return its
     return launch
 

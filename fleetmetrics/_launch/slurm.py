@@ -35,6 +35,7 @@ def started(launch: Launch | None) -> bool:
         launch is not None
         and launch.launcher not in (TORCHRUN, OPEN_MPI, HYDRA, MVAPICH)
         and _step() is not None
+        and "SLURM_PTY_PORT" not in os.environ  # That step is somebody's shell, which must not be ended.
         and (launch.rank, launch.size) == (number("SLURM_PROCID"), number("SLURM_STEP_NUM_TASKS"))
     )
 

@@ -20,6 +20,7 @@ import numpy as np
 from .._errors import FleetMetricsError, RankError, name_ranks, warn
 from .._launch import launchers, slurm
 from .._launch.patience import LOOK_EVERY_SECONDS, PATIENCE
+from .._signals import is_interruption
 from .._types import Array, Arrays
 from . import threads, wire
 from .agreement import HEADER, Call, plain_call, verdict
@@ -53,7 +54,7 @@ class Peers(Link):
         self._waiting_threads: set[int] = set()
         self._main_thread = threading.main_thread().ident
         self._threads_crossed = False
-        self._nested_error: FleetMetricsError | None = None
+        self._refused_at = -1
         #: Operations started, which is the same on all ranks that have come equally far.
         self.step = 0
         self._call = "fleet.init"
@@ -128,11 +129,10 @@ class Peers(Link):
             raise
         if self.is_in_a_call:
             self._lock.release()
-            self._nested_error = FleetMetricsError(
+            raise FleetMetricsError(
                 f"A collective call was made while {self._call} was in progress in the same thread, as by a "
                 "signal handler. Let the handler set a flag, and make the call once this one has returned."
             )
-            raise self._nested_error
         try:
             now = time.monotonic()
             if now - self._last_call > PATIENCE.timeout and self.failure is None:
@@ -163,9 +163,11 @@ class Peers(Link):
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         try:
-            # The package's own errors are raised on all ranks at one point. Any other leaves them out of step.
+            # The package's own errors are raised on all ranks at one point. Any other leaves them out of step,
+            # and so does one from a signal handler, unless the others have just been told of it.
             if error is not None and (
-                not isinstance(error, FleetMetricsError) or error is self._nested_error
+                not isinstance(error, FleetMetricsError)
+                or (is_interruption(error) and self.step != self._refused_at)
             ):
                 self.fail(f"rank {self.rank} raised {error!r} inside {self._call}")
         finally:
@@ -194,6 +196,7 @@ class Peers(Link):
         if self._sum_headers(plain_call(call), 1, NO_NUMBERS)[5]:
             self._compare_threads()
         self._compare({"name": call, "error": str(error)[:1000]})
+        self._refused_at = self.step
 
     def _sum_headers(self, call: Call, refuses: int, numbers: Numbers) -> Any:
         header, self._call = self._header, call.name

@@ -142,6 +142,14 @@ def test_an_outer_launch_of_one_rank_does_not_hide_the_inner_one(mpirun, outer):
     assert mpirun(2, f"say(size); {SUM}", env=outer).quiet().said(1) == ["2", "2"]
 
 
+def test_more_workers_count_only_if_their_launcher_is_inside_mpirun(mpirun):
+    workers = {"PADDLE_TRAINER_ID": "1", "PADDLE_TRAINERS_NUM": "8"}
+    assert mpirun(2, SUM, env=workers).quiet().said(1) == ["2"]
+    inside = ["sh", "-c", f"PADDLE_TRAINER_ID=1 PADDLE_TRAINERS_NUM=8 {sys.executable} job.py; exit $?"]
+    said = run([*mpirun.command, "-n", 2, *inside], mpirun.directory).said(1)
+    assert [line[:11] for line in said] == ["LaunchError"] * 2
+
+
 def test_a_job_that_started_the_wrong_mpi_itself(mixed):
     launcher, env = mixed
     outcome = launcher(

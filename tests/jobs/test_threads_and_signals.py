@@ -103,3 +103,21 @@ def test_a_handler_that_lets_the_refusal_escape_ends_the_call_on_every_rank(mpir
 
 def test_a_rank_that_a_handler_ends_while_the_ranks_are_joining_ends_the_job(mpirun):
     assert mpirun(2, HANDLER.format(first="", handler="sys.exit(0)"), seconds=20).status != 0
+
+
+def test_one_of_our_own_errors_from_a_handler_between_header_and_payload_ends_the_call(mpirun):
+    outcome = mpirun(
+        2,
+        """
+        import signal
+        from fleetmetrics._transport import world
+        signal.signal(signal.SIGUSR1, lambda *_: fleet.dump(fm.Mean(), "job.py/no-folder"))
+        if rank:
+            world.link().all_reduce = lambda *_: signal.raise_signal(signal.SIGUSR1)
+        attempt(lambda: fleet.sum(np.ones(10)))
+        attempt(lambda: fleet.sum(1))
+    """,
+        seconds=20,
+    ).ok()
+    assert [line.partition(":")[0] for line in outcome.said(0)] == ["RankError"] * 2
+    assert [line.partition(":")[0] for line in outcome.said(1)] == ["StatFileError", "RankError"]

@@ -69,9 +69,20 @@ def test_a_killed_rank_is_named_within_its_own_communicator(tmp_path):
     assert "rank 1 exited or was killed" in outcome.said(2)[0]
 
 
-def test_tasks_that_can_never_meet_outlive_one_that_raises(tmp_path):
-    outcome = Launcher("srun --mpi=none", tmp_path)(2, "assert rank; time.sleep(2); say('finished')")
+@pytest.mark.parametrize(
+    ("plugin", "env"), [("none", {}), ("pmi2", {"FLEETMETRICS_WORLD": "single"})], ids=["no-pmi", "single"]
+)
+def test_tasks_that_can_never_meet_outlive_one_that_raises(tmp_path, plugin, env):
+    source = "rank = int(os.environ['SLURM_PROCID']); assert rank; time.sleep(2); say('finished')"
+    outcome = Launcher(f"srun --mpi={plugin}", tmp_path)(2, source, env=env)
     assert outcome.said(1) == ["finished"]
+
+
+def test_a_script_that_raises_in_an_interactive_step_leaves_the_shell_alive(tmp_path):
+    shell = "python -c 'import fleetmetrics; 1 / 0'; sleep 1; echo the shell lives"
+    on_a_terminal = ["python", "-c", "import pty, sys; pty.spawn(sys.argv[1:])"]
+    outcome = run([*on_a_terminal, "srun", "--mpi=pmix", "-n2", "--pty", "bash", "-c", shell], tmp_path)
+    assert "ZeroDivisionError" in outcome.out and "the shell lives" in outcome.out
 
 
 @pytest.mark.parametrize(
