@@ -19,6 +19,9 @@ examples:
   fleetmetrics eval predictions.csv
   fleetmetrics eval part-*.parquet --exact --group user_id --by country
   fleetmetrics eval scores.tsv.gz --score 2 --label 1 --from-logits
+  fleetmetrics eval submission.csv --labels solution.csv --on id
+  fleetmetrics eval pets.csv --task multiclass --score cat,dog,fox --per-class
+  fleetmetrics eval run.tsv --task ranking --group query --k 5,10
   fleetmetrics eval prices.jsonl --task regression --score predicted --label price"""
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,17 +13,16 @@ import numpy as np
 from .._engine.sliced import Sliced
 from .._errors import InputError
 from .._jobs.together import together
-from .._readers import doubts, keys, parts, predictions
+from .._readers import doubts, keys
 from .._readers.checking import Rows
 from .._readers.findings import Findings
-from .._readers.parts import Part
 from .._readers.request import Request, Role
-from .._readers.source import STDIN
 from .._state.key_table import TooManyKeysError
 from .._transport.link import Link
 from .._types import Array
 from . import eval_metrics
 from .progress import progress_bar
+from .share import Share
 
 #: What an update makes of this many rows stays in the cache.
 _BATCH_ROWS = 2**16
@@ -47,6 +45,8 @@ class _NotIntegersError(Exception):
 
 
 def _request(args: Namespace, scores: list[str | None], unit: str | None) -> Request:
+    if args.task == "multiclass" and args.predicted is not None and scores != [None]:
+        raise InputError("With --predicted, each model's predicted classes need a file of their own.")
     named = {
         "predicted": args.predicted,
         "weight": args.weight,
@@ -55,7 +55,7 @@ def _request(args: Namespace, scores: list[str | None], unit: str | None) -> Req
         "on": args.on,
     }
     roles = [
-        *(Role("score", score) for score in scores),
+        *(Role("score", score) for score in scores if args.task != "multiclass" or args.predicted is None),
         Role("label", args.label),
         *(Role(flag, column) for flag, column in named.items() if column is not None),
         *(Role("by", column) for column in dict.fromkeys(args.by or ())),
@@ -69,38 +69,6 @@ def _request(args: Namespace, scores: list[str | None], unit: str | None) -> Req
         encoding=args.encoding,
         skip_invalid=args.skip_invalid,
     )
-
-
-class _Share:
-    """The parts of the files that this rank reads."""
-
-    def __init__(self, args: Namespace, paths: list[Path], link: Link) -> None:
-        self._files: list[Part] = []
-        self._labels: list[Part] = []
-
-        def find() -> str:
-            self._files = parts.find(paths)
-            self._labels = parts.find([args.labels]) if args.labels else []
-            if sum(part.path == STDIN for part in self._files + self._labels) > 1:
-                raise InputError("Standard input can give the predictions or the labels, and not both.")
-            return hashlib.sha256(ascii([part[:2] for part in self._files]).encode()).hexdigest()
-
-        if len(set(together(link, find))) > 1:
-            raise InputError(
-                "The ranks see different files, or files of different sizes. All must see the same."
-            )
-        self.has_streams = any(part.size is None for part in self._files + self._labels)
-        if self._labels:  # Only a rank that sees every row can tell which are unmatched.
-            self._own = [] if link.rank else self._files
-        else:
-            self._own = parts.own_share(self._files, link.rank, link.size, may_cut=args.encoding is None)
-
-    def rows(self, request: Request, findings: Findings, progress: Callable[[float], None]) -> Iterator[Rows]:
-        if self._labels and self._own:
-            from .._readers import joining
-
-            return joining.read(self._own, self._labels, request, findings, progress)
-        return predictions.read(self._own, request, findings, progress)
 
 
 class _Feeder:
@@ -189,7 +157,10 @@ def read_together(
     unit: str | None,
     wrap: Callable[[Any], Any],
 ) -> Fed:
-    share, request = _Share(args, paths, link), _request(args, scores, unit)
+    share, request = Share(args, paths, link), _request(args, scores, unit)
+
+    if args.task == "multiclass":
+        request = request._replace(classes=share.classes(request, args.classes))
 
     def build(is_sliced: bool) -> Any:
         metric = eval_metrics.build(args, request.classes)

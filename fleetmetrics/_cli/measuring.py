@@ -48,7 +48,8 @@ def measure(
     description = doubts.description(request, findings)
     if link.rank == 0:
         # A script that asks for JSON or CSV, and left nothing to guess, has always had a silent standard error.
-        if description and (args.format == "table" or sys.stderr.isatty() or findings.counts["guesses"]):
+        has_guessed = findings.counts["guesses"] or findings.counts["comments"]
+        if description and (args.format == "table" or sys.stderr.isatty() or has_guessed):
             say("read", description)
         warn_of_repeats(args)
         for doubt in doubts.doubts(request, findings):

@@ -61,17 +61,17 @@ def _other_task(score: Any, label: Any, score_name: str, request: Request) -> st
 
 def _demand(role: Role, cells: dict[int, Any], columns: Columns, request: Request) -> str:
     if role.flag in KEY_FLAGS:
-        return "filled"
+        return "filled, with no mark of a missing value"
     if role.flag == "weight":
         return "a finite number, 0 or more"
     if request.task == "multiclass":
         return _class_demand(role, cells, columns, request)
     if role.flag != "score" and request.positive is not None:
-        return "filled"
+        return "filled, with no mark of a missing value"
     if request.task == "ranking" and role.flag == "label":
         return "a grade, 0 or more (for other labels, pass --positive VALUE)"
     if request.task != "binary":
-        return "a finite number"
+        return "a number" if request.task == "ranking" else "a finite number"
     score = next(iter(columns.chosen[role] if role.flag == "score" else columns.of("score")), None)
     label = next((cells[index] for index in columns.of("label")), None)
     cure = None if score is None else _other_task(cells[score], label, columns.names[score], request)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._errors import InputError, listed
 from .._inputs.columns import ROUNDING
 from .._types import Array
 from . import advice, keys
@@ -116,17 +117,23 @@ class _Checker:
         if self.request.from_logits:
             with np.errstate(invalid="ignore"):
                 return own - other  # Its sigmoid is their softmax.
+        self.findings.counts["odd pairs"] += int(np.count_nonzero(np.abs(own + other - 1) > 0.05))
         return np.where((other >= -ROUNDING) & (other <= 1 + ROUNDING), own, np.nan)
 
     def _bad_scores(self, found: Array) -> Array | None:
-        if self.request.task in ("regression", "ranking"):
+        if self.request.task == "regression":
             return _not_finite(found)
-        margin = np.inf if self.request.from_logits else ROUNDING
+        margin = np.inf if self.request.from_logits or self.request.task == "ranking" else ROUNDING
         return _outside(found, -margin, 1 + margin)
 
     def _class_scores(self, role: Role, indices: list[int]) -> Array:
         classes = self.request.classes
         if len(indices) > 1:
+            if classes and len(classes) != len(indices):
+                raise InputError(
+                    f"--score {role.wanted} names {len(indices)} columns, and there are {len(classes)} classes: "
+                    f"{listed(classes)}. Give a column for each."
+                )
             each = [floats(numbers(self.cells[index], self._decimal_comma)) for index in indices]
             for index, found in zip(indices, each, strict=True):
                 self._note(role, index, self._bad_scores(found))

@@ -111,7 +111,10 @@ class _Splitter:
 
     def _is_comment(self, cells: list[str]) -> bool:
         """What may be a row is no comment: a spreadsheet's #N/A, or an id such as #17."""
-        if self._dialect.is_remark(cells) or len(cells) == 1 < self._width:
+        if self._dialect.is_remark(cells):
+            is_in_a_free_column = len(cells) == self._width and 0 not in self._scores + self._labels
+            return not (is_in_a_free_column and self._looks_like_a_row(cells))
+        if len(cells) == 1 < self._width:
             return True
         return cells[0].startswith("# ") and not (
             len(cells) == self._width and any(is_value(cells[i]) for i in self._scores + self._labels)
@@ -119,17 +122,17 @@ class _Splitter:
 
     def _refuse_swallowed_rows(self, row: Row) -> None:
         """A stray quote makes one cell of all the lines up to the next quote, and no parser can tell."""
+        separator = None if self._dialect.is_aligned else self._dialect.delimiter
         for cell in row.cells:
             for line in cell.splitlines() if "\n" in cell or "\r" in cell else ():
-                if len(row.cells) != self._width or self._looks_like_a_row(line):
+                if len(row.cells) != self._width or self._looks_like_a_row(line.split(separator)):
                     raise LineError(
                         row.lines_before,
                         f"a quote opens a cell that swallows what looks like another row, "
                         f"{readable(line[:120])!r}. Close that quote, or remove it.",
                     )
 
-    def _looks_like_a_row(self, line: str) -> bool:
-        cells = line.split(None if self._dialect.is_aligned else self._dialect.delimiter)
+    def _looks_like_a_row(self, cells: list[str]) -> bool:
         if len(cells) < self._width:
             return False
         if self._scores:

@@ -188,6 +188,11 @@ def doubts(request: Request, findings: Findings) -> Iterator[str]:
             f"{omitted:,} of {findings.counts['read']:,} rows were skipped as invalid. "
             f"The first: {findings.first['reason']}."
         )
+    if odd := findings.counts["odd pairs"]:
+        yield (
+            f"In {odd:,} row(s) the two scores of {_quoted(findings.seen['pairs'])} do not sum to 1, so they may "
+            "not be the probabilities of two classes. For logits, pass --from-logits."
+        )
     for role in request.roles:
         if role.flag in OBVIOUS:
             yield from _of_columns(role, request, findings)

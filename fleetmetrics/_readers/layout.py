@@ -130,7 +130,13 @@ def _layout(
     head: list[str], dialect: Dialect, rows: list[Row], found: _Found, request: Request, file: str
 ) -> Layout:
     top, warnings = rows[found.top], [f"{file}: {found.doubt}"] if found.doubt else []
-    if titles := [line for row in rows[: found.top] if not (line := head[row.lines_before]).startswith("#")]:
+    titles = [
+        head[row.lines_before]
+        for row in rows[: found.top]
+        if not row.cells[0].startswith("#")
+        or (len(row.cells) == len(found.names) and any(map(is_value, row.cells)))
+    ]
+    if titles:
         warnings.append(
             f"{file}: {len(titles)} line(s) above the table were taken as its title, from {titles[0][:60]!r}."
         )

@@ -35,6 +35,7 @@ DOUBTS = {
     "negatives": ("score,label / 0.8,yes / 0.1,no / 0.9,maybe", "--positive yes", "'maybe', 'no'", 0.5),
     "other-class": ("truth,a,b / a,0.9,0.1 / b,0.2,0.8", "--score a --positive b", "a negative class", 0),
     "pair-of-words": ('label,prob / a,"[0.9,0.1]" / b,"[0.2,0.8]"', "--positive b", "the second", 1),
+    "odd-pairs": ('label,prob / 0,"[0.1,0.2]" / 1,"[0.2,0.8]"', "", r"In 1 row.*do not sum to 1", 1),
     "skipped": (
         "score,label / 0.8,1 / 0.1,0 / x,1 / 0.5",
         "--skip-invalid",
@@ -161,6 +162,12 @@ ADVICE = {
     "prices": ("label,pred / 250000,240000.5 / 310000,330000.5", 0, "mae", 15000),
     "whole-prices": ("label,pred / 250000,240000 / 310000,330000", 0, "mae", 15000),
     "shares": ("label,pred / 0.25,0.5 / 0.75,0.5", 0, "mae", 0.25),
+    "class-ids": ("label,pred / 0,0 / 1,2 / 2,2 / 3,3", 0, "acc", 0.75),
+    "classes-1-and-2": ("label,pred / 1,1 / 2,2 / 1,2 / 2,2", 0, "acc", 0.75),
+    "class-names": ("label,pred / cat,cat / dog,fox / fox,fox / dog,dog", 0, "acc", 0.75),
+    "class-scores": ('label,pred / 0,"[0.8,0.1,0.1]" / 2,"[0.1,0.6,0.3]"', 0, "acc", 0.5),
+    "counts": ("label,pred / 0,0 / 1,2 / 2,2 / 3,3", 1, "mae", 0.25),
+    "grades": ("query,label,pred / a,0,7.5 / a,2,3.5 / a,3,-1", 0, "mrr", 0.5),
     "logits": ("label,pred / 1,2.5 / 0,-1 / 0,3", 0, "auc", 0.5),
     "percent": ("label,pred / 1,99.5 / 0,99.25 / 0,70", 0, "auc", 1),
 }

@@ -60,6 +60,7 @@ LAYOUTS = {
     "aligned-quotes": (lines("note    score label", '"a  b" {s:>6} {y:>5}'), ""),
     "spaces-and-an-empty-column": (lines("score note label", "{s}  {y}"), ""),
     "hashes-that-are-rows": (lines("#id,score,label", "#{i},{s},{y}"), ""),
+    "a-hash-as-a-word": (lines("word score label", "a {s} {y}").replace("a 0.25", "# 0.25"), ""),
     "hive": (lines("", "{s}\x01{y}"), "--score 1 --label 2"),
     "lists": (lines("label,probability", '{y}.0,"[{n},{s}]"'), ""),
     "lists-numbered": (lines("", '{y},"[{n}, {s}]"'), "--score 2 --label 1"),
