@@ -67,6 +67,12 @@ def main(argv: list[str] | None = None) -> int:
     except FleetMetricsError as error:
         say("error", error)
         return 1
+    except MemoryError:
+        say(
+            "error",
+            "Memory ran out. Ask for fewer slices or figures, or share the work among hosts with mpirun.",
+        )
+        return 1
     except BrokenPipeError:  # As with `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:

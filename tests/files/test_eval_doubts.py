@@ -9,8 +9,6 @@ import pyarrow as pa
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
-from fleetmetrics._readers import predictions
-
 from .predictions import table, text, warnings_of
 
 
@@ -85,23 +83,23 @@ def test_several_scores_and_slicings_each_have_their_name(cli):
     rng = np.random.default_rng(0)
     a, b, y, k, m = rng.random(200), rng.random(200), *rng.integers(0, 2, (3, 200))
     table(a=a, b=b, label=y, k=k, m=m)
-    figures = cli("eval", "a.parquet", *["--score", "a", "--score", "b", "--exact"]).figures
+    figures = cli("eval", "a.parquet", "--score", "a", "--score", "b", "--exact").figures
     assert [figures["a/auc"], figures["b/auc"]] == pytest.approx([roc_auc_score(y, a), roc_auc_score(y, b)])
-    figures = cli("eval", "a.parquet", *["--score", "a", "--by", "k", "--by", "m", "--exact"]).figures
+    figures = cli("eval", "a.parquet", "--score", "a", "--by", "k", "--by", "m", "--exact").figures
     for name, rows in {"k/1/auc": k == 1, "m/0/auc": m == 0, "k/auc": k >= 0}.items():
         assert figures[name] == pytest.approx(roc_auc_score(y[rows], a[rows]))
 
 
 def test_a_comma_crosses_two_columns_unless_one_has_that_name(cli):
     text('score,label,a,b,"b,a" / 0.9,1,x,1,k / 0.1,0,x,1,k / 0.5,0,x,2,k / 0.5,1,y,1,k / 0.5,1,y,,k')
-    figures = cli("eval", *["a.csv", "--by", "a,b", "--skip-invalid"]).figures
+    figures = cli("eval", "a.csv", "--by", "a,b", "--skip-invalid").figures
     assert figures.items() >= {"x/1/auc": 1, "x/2/count": 1, "y/1/count": 1, "omitted": 1}.items()
     assert cli("eval", "a.csv", "--by", "b,a").figures["k/count"] == 5
 
 
 def test_a_row_of_no_weight_may_hold_anything(cli):
     text("score,label,w,k / 0.9,1,1,7 / 0.1,0,1,7 / x,y,0,")
-    figures = cli("eval", *["a.csv", "--weight", "w", "--by", "k", "--group", "k"]).figures
+    figures = cli("eval", "a.csv", "--weight", "w", "--by", "k", "--group", "k").figures
     assert figures.items() >= {"count": 2, "7/gauc": 1}.items()
 
 
@@ -152,7 +150,7 @@ def test_binary_ids(cli):
 @pytest.mark.parametrize("end", ["\n", "\r", "\r\n"])
 @pytest.mark.parametrize("flags", [[], ["--skip-invalid"]])
 def test_a_quote_that_is_never_closed_is_an_error(cli, end, flags):
-    rows = " / ".join(["label,score,note", *["1,0.9,a"] * 4, '0,0.2,"b', *["0,0.1,c"] * 4])
+    rows = " / ".join(["label,score,note", "1,0.9,a" * 4, '0,0.2,"b', "0,0.1,c" * 4])
     assert "line 6: a quote" in cli("eval", text(rows, end=end), *flags).refusal
     assert "line 6: a quote" in cli("eval", text(rows + '"', end=end), *flags).refusal
 
@@ -186,7 +184,7 @@ def test_text_that_is_not_utf8(cli):
     assert cli("eval", "a.csv", "--skip-invalid").figures["count"] == 2
     assert "--encoding latin-1" in cli("eval", "a.csv", "--by", "town").refusal
     assert (
-        cli("eval", *["a.csv", "--by", "town", "--encoding", "latin-1", "--skip-invalid"]).figures["Köln/auc"]
+        cli("eval", "a.csv", "--by", "town", "--encoding", "latin-1", "--skip-invalid").figures["Köln/auc"]
         == 1
     )
     text("label,score / 1,0.9 / 0,0.1", encoding="utf-16")
@@ -212,8 +210,9 @@ def test_the_limit_on_columns(cli):
     assert "100,001 columns, and the limit is 100,000" in cli("eval", with_columns(100_001)).refusal
 
 
-def test_running_out_of_memory_is_a_message(cli, monkeypatch):
-    monkeypatch.setattr(predictions, "check", lambda *_: np.empty(2**60, np.uint8))
+@pytest.mark.parametrize("step", ["_readers.predictions.check", "_cli.outputs.finish"])
+def test_running_out_of_memory_is_a_message(cli, monkeypatch, step):
+    monkeypatch.setattr(f"fleetmetrics.{step}", lambda *_: np.empty(2**60, np.uint8))
     assert "Memory ran out" in cli("eval", text("label,score / 1,0.9")).refusal
 
 

@@ -161,7 +161,7 @@ def test_a_skipped_row_keeps_its_place_beside_its_label(cli):
     text("id,score / a,0.9 / b / c,0.1 / d,0.5")
     text("label,land / 1,de / 1,de / 0,de / x,us", "b.csv")
     assert "b.csv, row 4 (line 5): the label cell" in cli("eval", "a.csv", "--labels", "b.csv").refusal
-    figures = cli("eval", *["a.csv", "--labels", "b.csv", "--skip-invalid", "--by", "land"]).figures
+    figures = cli("eval", "a.csv", "--labels", "b.csv", "--skip-invalid", "--by", "land").figures
     assert figures.items() >= {"auc": 1, "omitted": 2, "de/count": 2}.items()
 
 
@@ -185,8 +185,7 @@ def test_labels_joined_by_two_columns(cli):
     text("user,item,score / 1,11,0.9 / 11,1,0.1")
     text("item,user,label / 1,11,0 / 11,1,1", "b.csv")
     assert (
-        cli("eval", *["a.csv", "--labels", "b.csv", "--on", "user,item", "--group", "user"]).figures["auc"]
-        == 1
+        cli("eval", "a.csv", "--labels", "b.csv", "--on", "user,item", "--group", "user").figures["auc"] == 1
     )
 
 

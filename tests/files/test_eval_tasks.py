@@ -99,7 +99,9 @@ def test_multiclass_scores(cli, classes, form):
 def test_predicted_classes(cli, classes, names):
     guess, y, k = classes[0].argmax(1), classes[1], np.arange(200) % 2
     table(guess=names[guess], label=names[y], k=k)
-    figures = cli("eval", *["a.parquet", "--task", "multiclass", "--predicted", "guess", "--by", "k", "--per-class"]).figures
+    figures = cli(
+        "eval", "a.parquet", "--task", "multiclass", "--predicted", "guess", "--by", "k", "--per-class"
+    ).figures
     expected = {
         "mcc": metrics.matthews_corrcoef(y, guess),
         f"{names[1]}/precision": metrics.precision_score(y, guess, average=None)[1],
@@ -169,7 +171,7 @@ def test_a_negative_rate_gives_the_figures_of_the_full_traffic(cli):
     p, y, user = rng.random(300), rng.integers(0, 2, 300), rng.integers(0, 9, 300)
     table(score=p, label=y, user=user)
     figures = cli(
-        "eval", *["a.parquet", "--negative-rate", "0.1", "--exact", "--group", "user", "--output", "a.npz"]
+        "eval", "a.parquet", "--negative-rate", "0.1", "--exact", "--group", "user", "--output", "a.npz"
     ).figures
     full, weight = p / (p + (1 - p) / 0.1), np.where(y, 1, 10)
     aucs = [metrics.roc_auc_score(y[user == each], p[user == each]) for each in range(9)]
