@@ -54,13 +54,13 @@ def main() -> None:
         fleet.worker_index() == fleet.worker_num() - 1,
     )
     weights = np.random.default_rng(2).normal(0, 0.15, FEATURES + 1)
-    scope = fm.Scope({"click": fm.CTR(), "land": fm.Sliced(fm.CTR(), by="country")})
+    scope = fm.Scope({"click": fm.ErrorBars(fm.CTR()), "land": fm.Sliced(fm.CTR(), by="country")})
 
     for step in range(1, args.steps + 1):
-        features, click, _user, country = impressions(rng, step > args.steps / 3)
+        features, click, user, country = impressions(rng, step > args.steps / 3)
         pred = sigmoid(features @ weights)
         time.sleep(args.seconds * (1.5 if is_slow else 1))
-        scope.observe(pred=pred, label=click, country=country)
+        scope.observe(pred=pred, label=click, unit=user, country=country)
         if step % RECORD_EVERY == 0:  # Before the job's own collective, which would hide who is slow.
             fleet.record(scope, args.run, step=step, reset=True)
         gradient = features.T @ (pred - click) / (BATCH * fleet.worker_num())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import sys
 import time
@@ -61,6 +62,18 @@ def _await_all(tests: dict[MpiLink, Callable[[], bool]], seconds: float = math.i
     return True
 
 
+def _finish_calls_before_finalize() -> None:
+    """MPI_Finalize's own callback is too late: MPICH aborts if another thread was in MPI when it began."""
+    finalize = MPI.Finalize
+
+    @functools.wraps(finalize)
+    def finishing() -> None:
+        backlog.finish_all(has_crashed=False)
+        finalize()
+
+    MPI.Finalize = finishing
+
+
 class MpiLinks:
     def __init__(self, hooks: exits.ExitHooks) -> None:
         self._hooks = hooks
@@ -100,6 +113,7 @@ class MpiLinks:
         self._hooks.farewells.append(lambda crash: self._leave_all(crash, "exited"))
         self._hooks.watch()
         self._notice_aborts()
+        _finish_calls_before_finalize()
         return self._key
 
     def _notice_aborts(self) -> None:
