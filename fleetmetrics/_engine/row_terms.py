@@ -130,10 +130,14 @@ class Tallied(Delta):
         return self._find_terms()
 
     def stage(self, store: Any, slots: Slots | None, change: Change) -> None:
-        if slots is None:
+        if slots is not None:
+            self._terms.stage(store, slots, change)
+        elif self._tally.sparse_cells is None:
             change.do(self._tally.add_to, store.field_arrays())
         else:
-            self._terms.stage(store, slots, change)
+            at, counts = np.frombuffer(self._tally.sparse_cells).reshape(2, -1)
+            next(iter(store.children.values())).add_loose((at.view(np.int64), counts), change)
+            change.do(self._tally.add_to, store.field_arrays()[1:])
 
     def touched(self, shape: Shape) -> Array | None:
         return self._terms.touched(shape)

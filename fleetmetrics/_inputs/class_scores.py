@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import twin_scores
+from .. import _kernels
 from .._kernels.twin_scores import NUMBERS
 from .arrays import packed
 
@@ -79,7 +79,7 @@ def reduce_scores(scores: Any, labels: Any, wanted: tuple[str, ...]) -> Any:
         labels = np.where(np.abs(labels) < 2**31, labels, -1)
     out = np.empty((labels.size, len(wanted)))
     bits = sum(1 << NUMBERS.index(name) for name in wanted)
-    twin_scores.reduce_scores(scores, packed(labels.reshape(-1), np.int64), bits, out)
+    _kernels.active.reduce_scores(scores, packed(labels.reshape(-1), np.int64), bits, out)
     return out
 
 

@@ -7,10 +7,12 @@
 
 INLINE int32_t bits32(float x) { int32_t b; memcpy(&b, &x, 4); return b; }
 INLINE int64_t bits64(double x) { int64_t b; memcpy(&b, &x, 8); return b; }
+INLINE float from_bits32(uint32_t b) { float x; memcpy(&x, &b, 4); return x; }
 INLINE double from_bits(uint64_t b) { double x; memcpy(&x, &b, 8); return x; }
 
 /* Compilers turn a clip at constants into compares and blends, which cost more than min and max. */
-static const volatile double margin = 1e-12;
+static const volatile double margin = 1e-12, long_floor = -300;
+static const volatile float short_floor = -40;
 
 /* The default grids, as docs/stat-files.md defines them. `steps` counts 256ths of an octave down from 1/4. */
 INLINE int32_t probability_bucket(int32_t steps, int inner, int upper) {
@@ -30,6 +32,7 @@ INLINE int32_t logit_bucket(int32_t steps, int32_t linear, int negative) {
 #define LABEL "baseline"
 #define TARGET
 #define MULADD(a, b, c) ((a) * (b) + (c))
+#define MULADDF MULADD
 #include "loops.h"
 
 #if defined(__x86_64__)
@@ -37,12 +40,14 @@ INLINE int32_t logit_bucket(int32_t steps, int32_t linear, int negative) {
 #define LABEL "avx2"
 #define TARGET __attribute__((target("avx2,fma")))
 #define MULADD __builtin_fma
+#define MULADDF __builtin_fmaf
 #include "loops.h"
 
 #define NAME(x) x##_avx512
 #define LABEL "avx512"
 #define TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,fma")))
 #define MULADD __builtin_fma
+#define MULADDF __builtin_fmaf
 #include "loops.h"
 #endif
 

@@ -247,13 +247,17 @@ TARGET static double NAME(weigh)(double *restrict terms, const double *weights, 
 AHEAD(ahead_f32, float, int32_t)
 AHEAD(ahead_f64, double, int64_t)
 
+#include "row_loops.h"
+
 static const Loops NAME(table) = {
     LABEL, NAME(load_labels), NAME(load_doubles), NAME(load_floats), NAME(tally_weights), NAME(cells_f32),
     NAME(cells_f64), NAME(one_bucket), NAME(sigmoid), NAME(error_sums), NAME(error_terms), NAME(weigh),
     NAME(ahead_f32), NAME(ahead_f64),
+    NAME(load_halves), NAME(reduce_f32), NAME(reduce_f64), NAME(span_values), NAME(place_values), NAME(place_keys),
 };
 
 #undef NAME
 #undef LABEL
 #undef TARGET
 #undef MULADD
+#undef MULADDF

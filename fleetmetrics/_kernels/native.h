@@ -47,6 +47,18 @@ typedef struct {
     double abserr, sqrerr, prob, logloss;
 } ErrorSums;
 
+/* What can be found of a row of class scores, in the order of NUMBERS in twin_scores.py. */
+enum { RANK, BEST, TOP, OWN, EXPS, SQUARED_EXPS, LEAST_SCORE, TOTAL, SQUARES, NUMBERS };
+
+/* The sum of some values, their extremes as integers of the same order, and the bits of their extreme sizes but 0. */
+typedef struct {
+    double sum;
+    int64_t least, greatest, smallest, largest;
+} Span;
+
+/* The most keys that place_keys takes. It is a multiple of 16. */
+#define SHORT_LIST 96
+
 /* The loops that are compiled once for each instruction set. A cell is 2 * bucket + label. */
 typedef struct {
     const char *name;
@@ -65,6 +77,12 @@ typedef struct {
     double (*weigh)(double *terms, const double *weights, int n);
     Py_ssize_t (*ahead_f32)(Column scores, Py_ssize_t classes, Py_ssize_t label);
     Py_ssize_t (*ahead_f64)(Column scores, Py_ssize_t classes, Py_ssize_t label);
+    void (*load_halves)(Column, int is_bfloat, int n, float *values);
+    int (*reduce_f32)(const void *scores, int classes, int label, int wanted, double *found);
+    int (*reduce_f64)(const void *scores, int classes, int label, int wanted, double *found);
+    void (*span_values)(const double *values, const double *weights, int n, Span *);
+    void (*place_values)(const double *values, int n, int shift, int64_t first, int64_t depths, uint32_t *places);
+    int64_t (*place_keys)(const double *keys, int n, int64_t *places);
 } Loops;
 
 extern const Loops *loops;
@@ -116,6 +134,8 @@ typedef struct {
     double *weights, *cell_weights;
     /* For slices: each row's weighted terms, to which the sums' `by_row` point. */
     double *terms;
+    /* Or the first field is sparse, and Python adds these bytes to it: its cells as int64, and then their weights. */
+    PyObject *sparse_cells;
 } Tally;
 
 extern PyTypeObject TallyType;
@@ -135,6 +155,9 @@ PyObject *tally_buckets(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *tally_bucket_rows(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *score_terms(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *tally_top_k(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *tally_quantiles(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *reduce_scores(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *rank_lists(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *scatter_add(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *pack_cells(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *merge_cells(PyObject *, PyObject *const *, Py_ssize_t);

@@ -8,12 +8,14 @@ Tally *new_tally(void) {
     if (!tally) return NULL;
     tally->count = 0, tally->buckets = tally->rows = 0, tally->nbytes = sizeof *tally;
     tally->cells = tally->cell_counts = NULL, tally->weights = tally->cell_weights = tally->terms = NULL;
+    tally->sparse_cells = NULL;
     return tally;
 }
 
 static void free_tally(PyObject *self) {
     Tally *tally = (Tally *)self;
     free(tally->cells), free(tally->cell_counts), free(tally->weights), free(tally->cell_weights), free(tally->terms);
+    Py_XDECREF(tally->sparse_cells);
     PyObject_Free(self);
 }
 
@@ -160,7 +162,8 @@ static PyObject *weights(PyObject *self, PyObject *unused) {
 
 static PyMethodDef methods[] = {{"add_to", add_to, METH_O, NULL}, FAST(add_to_slots), FAST(cells),
                                 {"weights", weights, METH_NOARGS, NULL}, {NULL, NULL, 0, NULL}};
-static PyMemberDef members[] = {{"nbytes", T_PYSSIZET, offsetof(Tally, nbytes), READONLY, NULL}, {NULL, 0, 0, 0, NULL}};
+static PyMemberDef members[] = {{"sparse_cells", T_OBJECT, offsetof(Tally, sparse_cells), READONLY, NULL},
+                                {"nbytes", T_PYSSIZET, offsetof(Tally, nbytes), READONLY, NULL}, {NULL, 0, 0, 0, NULL}};
 
 PyTypeObject TallyType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "native.Tally", .tp_basicsize = sizeof(Tally),
                           .tp_flags = Py_TPFLAGS_DEFAULT, .tp_dealloc = free_tally, .tp_methods = methods,

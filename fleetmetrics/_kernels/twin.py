@@ -13,6 +13,8 @@ import numpy as np
 
 from .._grids import bucket_of, sigmoid
 from .._types import Array
+from .twin_ranking import rank_lists as rank_lists
+from .twin_scores import reduce_scores as reduce_scores
 
 CLIP = 1e-12
 
@@ -21,7 +23,7 @@ def _decline(*arguments: object) -> None:
     return None
 
 
-tally_buckets = tally_bucket_rows = tally_top_k = _decline
+tally_buckets = tally_bucket_rows = tally_quantiles = tally_top_k = _decline
 
 
 def score_terms(

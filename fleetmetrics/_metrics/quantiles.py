@@ -49,19 +49,20 @@ class Quantiles(RowMetric):
         super().__init__(
             columns={"value": Real(finite=False)},
             fields={
+                "buckets": Counts(value_bucket_count(self._bits), dense=False),
                 "sum": Sum(may_be_infinite=True),
                 "min": Min(),
                 "max": Max(),
-                "buckets": Counts(value_bucket_count(self._bits), dense=False),
             },
             nan_policy=nan_policy,
             options={"q": self._q, "relative_error": float(relative_error)},
         )
+        self._fuse("tally_quantiles", self._bits)
 
     @engine_update
     def update(self, value: Any, weight: Any = None) -> None:
         """Add each element of `value` as a row."""
-        self._add(value, weight)
+        super().update(value, weight)
 
     def terms(self, rows: Rows) -> Mapping[str, Any]:
         value = rows["value"]

@@ -22,7 +22,7 @@ from .._inputs.columns import Binary, Key, Score
 from .._inputs.list_columns import Bounded, Listed
 from .._inputs.rows import Rows
 from .._inputs.shapes import Shape, mismatch
-from .._kernels import twin_ranking
+from .. import _kernels
 from .._state.delta import Delta
 from .._types import Array
 from .options import one_or_more
@@ -78,7 +78,7 @@ class Ranking(RowMetric):
             gain = np.exp2(gain) - 1
             gain[grade < 1] = np.expm1(grade[grade < 1] * math.log(2))  # A tiny grade must stay above 0.
         out = np.empty((len(starts), len(self._sums)))
-        twin_ranking.rank_lists(packed(score, score.dtype), gain, packed(starts, np.int64), self._ks, out)
+        _kernels.active.rank_lists(packed(score, score.dtype), gain, packed(starts, np.int64), self._ks, out)
         return out
 
     def terms(self, rows: Rows) -> Mapping[str, Any]:

@@ -1,0 +1,64 @@
+/* Reduces each row of class scores to a few numbers, reading any layout and half precision in place. */
+#include "native.h"
+
+typedef enum { FLOATS, DOUBLES, HALVES, BFLOATS } Kind;
+
+/* A row that cannot be read where it lies is widened into `spare`, which stays in the cache. */
+static const void *readable(Column row, Kind kind, int classes, void *spare) {
+    Py_ssize_t size = kind == DOUBLES ? 8 : 4;
+    if (kind <= DOUBLES && row.stride == size && (uintptr_t)row.data % size == 0) return row.data;
+    if (kind == DOUBLES) loops->load_doubles(row, classes, spare);
+    else if (kind == FLOATS) loops->load_floats(row, classes, spare);
+    else loops->load_halves(row, kind == BFLOATS, classes, spare);
+    return spare;
+}
+
+static void reduce_rows(const Py_buffer *scores, Kind kind, const int64_t *labels, Py_ssize_t rows, int wanted,
+                        void *spare, double *out) {
+    int last = scores->ndim - 1, classes = (int)scores->shape[last], numbers[NUMBERS], count = 0;
+    for (int number = 0; number < NUMBERS; number++)
+        if (wanted >> number & 1) numbers[count++] = number;
+    Py_ssize_t index[PyBUF_MAX_NDIM] = {0}, offset = 0;
+    for (Py_ssize_t i = 0; i < rows; i++) {
+        double found[NUMBERS], otherwise = 0;
+        int is_found = 0;
+        if (labels[i] >= 0 && labels[i] < classes) {
+            Column row = {(const char *)scores->buf + offset, scores->strides[last], kind == DOUBLES ? F64 : F32};
+            const void *values = readable(row, kind, classes, spare);
+            is_found = (kind == DOUBLES ? loops->reduce_f64 : loops->reduce_f32)(values, classes, (int)labels[i], wanted, found);
+            otherwise = NAN;
+        }
+        for (int j = 0; j < count; j++) *out++ = is_found ? found[numbers[j]] : otherwise;
+        for (int axis = last - 1; axis >= 0; axis--) {
+            offset += scores->strides[axis];
+            if (++index[axis] < scores->shape[axis]) break;
+            offset -= scores->strides[axis] * index[axis], index[axis] = 0;
+        }
+    }
+}
+
+/* reduce_scores(scores, labels, wanted, out) -> None */
+PyObject *reduce_scores(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    if (!takes(nargs, 4)) return NULL;
+    Held held;
+    held.count = 0;
+    int wanted = (int)(PyLong_AsLong(args[2]) & ((1 << NUMBERS) - 1));
+    Py_buffer *scores = PyErr_Occurred() ? NULL : hold(&held, args[0], PyBUF_RECORDS_RO);
+    if (!scores) return finish(&held, NULL);
+    const char *code = scores->format + (scores->format[0] == '='), *kinds = "fdeH";
+    const char *kind = code[0] && !code[1] ? strchr(kinds, code[0]) : NULL;
+    Py_ssize_t classes = scores->ndim ? scores->shape[scores->ndim - 1] : 0;
+    if (!kind || classes < 1 || classes > 1 << 30)
+        return finish(&held, PyErr_Format(PyExc_TypeError, "expected floats, for 1 to 2**30 classes"));
+    Py_ssize_t rows = scores->len / scores->itemsize / classes, numbers = rows * __builtin_popcount(wanted);
+    const int64_t *labels = hold_flat(&held, args[1], I64, 0, &rows);
+    double *out = hold_flat(&held, args[3], F64, PyBUF_WRITABLE, &numbers);
+    if (PyErr_Occurred()) return finish(&held, NULL);
+    char *spare = malloc(8 * classes + 64);
+    if (!spare) return finish(&held, PyErr_NoMemory());
+    PyThreadState *thread = rows * classes >= 8 * RELEASE_GIL_FROM ? PyEval_SaveThread() : NULL;
+    reduce_rows(scores, (Kind)(kind - kinds), labels, rows, wanted, spare + -(uintptr_t)spare % 64, out);
+    if (thread) PyEval_RestoreThread(thread);
+    free(spare);
+    return finish(&held, Py_NewRef(Py_None));
+}
