@@ -35,6 +35,7 @@ if _typing.TYPE_CHECKING:
     from collections.abc import Iterable
     from os import PathLike
 
+    from ._figures.comparison import Compared
     from ._types import Figures
 
 __all__ = [
@@ -84,6 +85,7 @@ __all__ = [
     "Windowed",
     "__version__",
     "aggregate",
+    "compare",
     "fleet",
     "global_scope",
     "history",
@@ -105,6 +107,19 @@ def aggregate(
     from ._jobs.aggregate import figures
 
     return figures(paths, allow_partial, only, min_count)
+
+
+def compare(
+    baseline: str | PathLike[str] | Iterable[str | PathLike[str]],
+    candidate: str | PathLike[str] | Iterable[str | PathLike[str]],
+    *,
+    only: str | Iterable[str] | None = None,
+    min_count: int = 0,
+) -> Compared:
+    """What `fleet.compare` would have given, from the stat files of two runs, whatever their world sizes."""
+    from ._jobs.compare import compare_files
+
+    return compare_files(baseline, candidate, only, min_count)
 
 
 def load(

@@ -26,6 +26,7 @@ if _typing.TYPE_CHECKING:
 
     from ._engine.metric import Metric
     from ._engine.scope import Scope
+    from ._figures.comparison import Compared
     from ._jobs.compute import X
     from ._types import Array, Figures
 
@@ -34,6 +35,7 @@ __all__ = [
     "auc",
     "barrier_worker",
     "checkpoint",
+    "compare",
     "compute",
     "compute_async",
     "dump",
@@ -163,6 +165,23 @@ def compute(
     `only` is a glob or a list of them, and `min_count` leaves out slices with fewer rows over all ranks.
     """
     return _compute.compute(x, reset, only, min_count, _world.link(comm))
+
+
+def compare(
+    baseline: Metric | Scope,
+    candidate: Metric | Scope,
+    *,
+    only: str | Iterable[str] | None = None,
+    min_count: int = 0,
+    comm: Any = None,
+) -> Compared:
+    """For each global figure that both have: `<figure>/baseline`, `/candidate` and `/diff`.
+
+    With error bars it also has the paired `/low`, `/high` and `/p`, and a verdict in the result's `verdicts`.
+    """
+    from ._jobs.compare import compare
+
+    return compare(baseline, candidate, only, min_count, _world.link(comm))
 
 
 def compute_async(

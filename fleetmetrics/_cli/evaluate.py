@@ -9,7 +9,7 @@ from .._jobs.aggregate import Aggregate
 from .._jobs.together import together
 from .._transport.link import Link
 from .._types import Figures
-from . import eval_flags, outputs
+from . import bars_flags, eval_flags, outputs
 from .measuring import measure
 from .ranks import on_every_rank
 
@@ -18,6 +18,7 @@ EXAMPLES = """A column COL is a name, or a number from 1.
 examples:
   fleetmetrics eval predictions.csv
   fleetmetrics eval part-*.parquet --exact --group user_id --by country
+  fleetmetrics eval predictions.csv --unit user_id --require 'auc_low > 0.7'
   fleetmetrics eval scores.tsv.gz --score 2 --label 1 --from-logits
   fleetmetrics eval submission.csv --labels solution.csv --on id
   fleetmetrics eval pets.csv --task multiclass --score cat,dog,fox --per-class
@@ -34,6 +35,7 @@ def add_flags(parser: ArgumentParser) -> None:
         help="CSV, TSV, Parquet, JSON Lines, a Paddle dump, a folder of them, or - for standard input",
     )
     eval_flags.add_flags(parser)
+    bars_flags.add_flags(parser)
     outputs.add_flags(parser)
 
 
@@ -44,7 +46,10 @@ def run(args: Namespace) -> int:
 
 def _evaluate(args: Namespace, link: Link) -> int:
     together(link, lambda: outputs.check(args, [*args.files, *filter(None, [args.labels])]))
-    measured = measure(args, args.files, link, may_be_empty=bool(args.output))
+    wrap = bars_flags.wrap if args.error_bars or args.unit is not None else lambda metric: metric
+    measured = measure(args, args.files, link, unit=args.unit, wrap=wrap, may_be_empty=bool(args.output))
     rows = measured.rows_by_rank if link.size > 1 else []
     by_rank: dict[int, Figures] = {rank: {"count": count} for rank, count in enumerate(rows)}
-    return outputs.finish(args, link, Aggregate(measured.metrics[0], [], 0, by_rank), args.files)
+    return outputs.finish(
+        args, link, Aggregate(measured.metrics[0], [], 0, by_rank), args.files, measured.description
+    )

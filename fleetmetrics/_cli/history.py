@@ -12,7 +12,8 @@ from .._jobs import history
 from .._report import history as report
 from .._runs.format import SUFFIX
 from .._statfile.archive import write_atomically
-from .messages import require_extra, say
+from .messages import say
+from .outputs import require_page_extra
 
 EXAMPLES = """examples:
   fleetmetrics history runs/new
@@ -30,7 +31,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     if args.html:
-        require_extra("report", "matplotlib", "--html")
+        require_page_extra()
         if args.html.is_dir() or args.html.suffix in (".npz", SUFFIX):
             raise InputError(
                 f"--html {args.html} names a folder or a data file. Choose a name that ends in .html."

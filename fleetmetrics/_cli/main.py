@@ -22,6 +22,7 @@ from .messages import say
 COMMANDS = {
     "aggregate": ("aggregate", "Add up stat files, and print their global figures."),
     "eval": ("evaluate", "Compute figures from files of predictions (needs [eval])."),
+    "compare": ("compare", "Say whether a candidate is better than a baseline, from dumps or predictions."),
     "history": ("history", "Print the figures by step of a run, or of a folder of dumps."),
     "serve": ("serve", "Watch runs on a live page, and give Prometheus their figures (needs [serve])."),
     "doctor": ("doctor", "Check MPI, the launcher and the kernel, and say what to change."),
@@ -35,7 +36,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         prog="fleetmetrics",
         description="Global metrics from a job's stat files, or from files of predictions.",
         epilog="examples:\n  fleetmetrics aggregate stats/pass-1\n  fleetmetrics eval predictions.csv\n\n"
-        "Exit status: 0, 1 for bad data, 2 for bad usage.",
+        "Exit status: 0, 1 for bad data, 2 for bad usage, 3 for a failed --require.",
         **_STYLE,
     )
     parser.add_argument("--version", action="version", version=f"fleetmetrics {VERSION}")

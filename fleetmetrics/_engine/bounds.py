@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._figures.jackknife import RESTS_ON_ONE_FOLD, TOO_FEW_UNITS, Jackknife, Tally, used_folds
-from .._figures.meanings import Meaning, meaning_of
+from .._figures.jackknife import ENDINGS, RESTS_ON_ONE_FOLD, TOO_FEW_UNITS, Jackknife, Tally, used_folds
+from .._figures.meanings import Meaning, is_estimate, meaning_of
 from .._figures.selection import Selection
 from .._figures.table import Block
 from .._state.leaving_out import leaving_out
@@ -17,16 +17,10 @@ from .._state.packing import join
 from .._types import Arrays
 from .definition import Definition
 
-ENDINGS = ("_stderr", "_low", "_high")
-
 
 def with_estimates(wanted: Selection) -> Selection:
     """A bound needs its figure, and the count shows which folds have rows."""
     return wanted.also(ENDINGS, lambda figure: meaning_of(figure).interval).and_always("count")
-
-
-def is_estimate(figure: str, values: list[Any], declared: Mapping[str, Meaning] | None) -> bool:
-    return meaning_of(figure, declared).interval and float in set(map(type, values))
 
 
 class Bounds:
@@ -74,7 +68,7 @@ class Bounds:
 
     def _with_bounds(self, index: int, declared: Mapping[str, Meaning] | None) -> Block:
         block = self._blocks[index]
-        estimates = {name for name, values in block.columns.items() if is_estimate(name, values, declared)}
+        estimates = {n for n, values in block.columns.items() if is_estimate(meaning_of(n, declared), values)}
         #: The estimate that each added figure belongs to. One takes the place of DeLong's auc_stderr.
         bounds = {name + ending: name for name in estimates for ending in ENDINGS}
         wanted, columns = _within(self._wanted, block), {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from .._figures.table import Block
 from .._inputs.arrays import whole_number
 from .._inputs.batch import Batch
 from .._inputs.shapes import Shape
-from .._state.change import NOW
 from .._state.counts import Dense
 from .._state.delta import Delta
 from .._state.folds import FoldStore
@@ -60,27 +59,37 @@ class ErrorBars(Wrapper[T]):
 
     def overall(self) -> T:
         """Give a copy of the wrapped metric with all the rows, as for its curves."""
+        from .._state.leaving_out import leaving_out
+
         whole: Any = snapshot(self._state)
-        folded, total = whole.children["folds"], state_of(self._wrapping.template).empty()
-        total.add(folded.inner, np.zeros(folded.folds, np.int64), NOW)
+        folded = whole.children["folds"]
+        total = next(leaving_out(folded.inner, folded.folds)(None).split())
         copy: T = holding(self._wrapping.template, as_global(total) if is_global(self._state) else total)
         return copy
 
 
-def declared_meanings(holder: Holder, path: str = "") -> dict[str, Mapping[str, Meaning]]:
-    """Give what the metrics within say of their figures, by their paths."""
+def innermost(holder: Holder, path: str = "") -> Iterator[tuple[str, Holder]]:
+    """Yield what scopes and wrappers hold, each with the path of its figures. A wrapper gives its empty copy."""
     if isinstance(holder, Scope):
-        found = (declared_meanings(part, join(path, name)) for name, part in parts_of(holder).items())
-        return {own_path: meanings for each in found for own_path, meanings in each.items()}
-    if isinstance(definition := definition_of(holder), WrapperDefinition):
-        return declared_meanings(definition.template, path)
-    meanings = getattr(holder, "figure_meanings", {})
-    if not isinstance(meanings, Mapping) or not all(isinstance(each, Meaning) for each in meanings.values()):
-        raise InputError(
-            f"{type(holder).__name__}.figure_meanings is {meanings!r}. It must be a dict such as "
-            "{'share': fm.Meaning('higher')}."
-        )
-    return {path: meanings}
+        for name, part in parts_of(holder).items():
+            yield from innermost(part, join(path, name))
+    elif isinstance(definition := definition_of(holder), WrapperDefinition):
+        yield from innermost(definition.template, path)
+    else:
+        yield path, holder
+
+
+def declared_meanings(holder: Holder) -> dict[str, Mapping[str, Meaning]]:
+    """Give what the metrics within say of their figures, by their paths."""
+    found = {}
+    for path, metric in innermost(holder):
+        found[path] = own = getattr(metric, "figure_meanings", {})
+        if not isinstance(own, Mapping) or not all(isinstance(each, Meaning) for each in own.values()):
+            raise InputError(
+                f"{type(metric).__name__}.figure_meanings is {own!r}. It must be a dict such as "
+                "{'share': fm.Meaning('higher')}."
+            )
+    return found
 
 
 class _ErrorBarsDefinition(WrapperDefinition):

@@ -9,6 +9,8 @@ import numpy as np
 from .._types import Array
 from .student import critical, two_sided_p
 
+#: What follows the name of an estimate in the figures that error bars add.
+ENDINGS = ("_stderr", "_low", "_high")
 TOO_FEW_UNITS = "there are too few units"
 RESTS_ON_ONE_FOLD = "the figure has no finite value without some of the units"
 #: With fewer folds than this, or than half of them all, intervals are too often wrong to be given.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from .._errors import InputError
@@ -22,7 +22,8 @@ class Meaning:
         is_number = isinstance(better, numbers.Real) and math.isfinite(better)
         if not is_number and better not in ("higher", "lower", None):
             raise InputError(f"better is {better!r}. It must be 'higher', 'lower', the best value, or None.")
-        self.better, self.interval, self.text = better, interval, text
+        self.better = better if better is None or isinstance(better, str) else float(better)
+        self.interval, self.text = interval, text
 
     def __repr__(self) -> str:
         return f"Meaning({self.better!r}, interval={self.interval!r}, text={self.text!r})"
@@ -97,3 +98,23 @@ def meaning_of(figure: str, declared: Mapping[str, Meaning] | None = None) -> Me
     """`declared` is what the figure's metric says. A user's figure with a built-in's name means the same."""
     own, name = declared or {}, family(figure)
     return own.get(figure) or own.get(name) or _KNOWN.get(name, _UNKNOWN)
+
+
+def is_estimate(meaning: Meaning, values: Iterable[object]) -> bool:
+    """Integers are counts."""
+    return meaning.interval and float in set(map(type, values))
+
+
+#: The figures that lead a report, most telling first.
+_MAIN = "auc gauc ndcg_# ne perplexity rmse r2 acc f1 copc map mrr ece mae logloss p50 p99 mean".split()  # noqa: SIM905
+_MOST_MAIN = 4
+
+
+def main_figures(estimates: Mapping[str, Meaning]) -> list[str]:
+    """Choose the few of one metric's estimates that a verdict rests on. A user's own with a direction come first."""
+    whole = [name for name in estimates if "/" not in name] or list(estimates)
+    own = [n for n in whole if estimates[n].better is not None and estimates[n] is not meaning_of(n)]
+    known = sorted((n for n in whole if family(n) in _MAIN), key=lambda name: _MAIN.index(family(name)))
+    if any(family(name) in ("ne", "perplexity") for name in known):  # These say the same, or less.
+        known = [name for name in known if family(name) not in ("rmse", "mae", "logloss")]
+    return list(dict.fromkeys(own + known))[:_MOST_MAIN] or whole[:_MOST_MAIN]

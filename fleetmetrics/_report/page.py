@@ -1,121 +1,137 @@
-"""One self-contained HTML page, with no script."""
+"""The report on one model."""
 
 from __future__ import annotations
 
-import html
+import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from .._engine.holder import definition_of, parts_of
+from .._engine.error_bars import declared_meanings
 from .._engine.tree import Tree
-from .._errors import listed
-from .._metrics.bucketed import Bucketed
-from .._metrics.paddle_counters import PaddleCounters
+from .._figures.meanings import Meaning, is_estimate, main_figures, meaning_of
+from .._state.packing import join
 from .._types import Figures
-from .charts import charts
-from .summary import Summary, metrics_in
-from .text import number, printable
+from . import curves, layout
+from .rendering import Drawn, Heading, is_worse_than_no_model, on_one_scale, render, short
+from .summary import Summary, bounds_of, without_bounds
+from .text import number
 
 _MOST_SLICES = 2000
-_HEAD = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>fleetmetrics report</title>
-<style>
-body { font: 15px/1.45 system-ui, sans-serif; color: #1c2127; background: #fff; max-width: 1000px;
-       margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
-h2 { margin-top: 2.2rem; border-bottom: 1px solid #d8dde3 }
-h3, figcaption { font-size: 1rem; font-weight: 600; margin: 1rem 0 .4rem }
-dl { display: grid; grid-template-columns: repeat(auto-fill, minmax(11rem, 1fr)); gap: .5rem; margin: 0 }
-dl div { background: #f3f5f7; border-radius: 6px; padding: .45rem .7rem }
-dt, .quiet { color: #56606b; font-size: .85rem }
-dd { margin: 0; white-space: nowrap; font-size: 1.1rem; font-weight: 600 }
-.charts { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(24rem, 100%), 1fr)); gap: 0 1.5rem }
-figure { margin: 0 } svg { width: 100%; height: auto }
-.scroll { overflow: auto; max-height: 34rem }
-table { border-collapse: collapse; font-size: .85rem; font-variant-numeric: tabular-nums; white-space: nowrap }
-th, td { padding: .25rem .6rem; text-align: right; border-bottom: 1px solid #e8ebee }
-th:first-child, td:first-child, td.left { text-align: left }
-th { position: sticky; top: 0; background: #f3f5f7 }
-.bar { height: .8rem; background: #0072b2 } .warn { color: #b3261e; font-weight: 600 }
-</style>
-<h1>fleetmetrics report</h1>
-"""
 
 
-def _text(value: object) -> str:
-    return html.escape(printable(str(value)))
+class _Estimate(NamedTuple):
+    name: str
+    value: float
+    bounds: str
+    meaning: Meaning
+    is_flagged: bool
 
 
-def _figures(figures: Figures) -> Iterator[str]:
-    groups = defaultdict(list)
-    for name, value in figures.items():
-        prefix, _, last = name.rpartition("/")
-        groups[prefix].append(f"<div><dt>{_text(last)}</dt><dd>{number(value)}</dd></div>")
-    yield "<h2>Figures</h2>"
-    for prefix in sorted(groups, key=bool):
-        yield (f"<h3>{_text(prefix)}</h3>" if prefix else "") + f"<dl>{''.join(groups[prefix])}</dl>"
+class _SliceRow(NamedTuple):
+    key: str
+    rows: float | None
+    figures: Figures
+    main: list[float | None]
+    bounds: str
+    drawn: Drawn | None
+    is_flagged: bool
 
 
-def _curves(state: Tree) -> Iterator[str]:
-    for path, metric in metrics_in(state):
-        if isinstance(metric, (Bucketed, PaddleCounters)) and "stat_pos" in parts_of(metric):
-            pos, neg, options = (
-                metric.counter("stat_pos").value,
-                metric.counter("stat_neg").value,
-                definition_of(metric).spec()["options"],
-            )
-            yield f"<h2>Curves{' of ' if path else ''}{_text(path)}</h2>"
-            if not (pos.any() and neg.any()):
-                yield "<p class=quiet>Curves need both positive and negative rows.</p>"
-                continue
-            yield "<div class=charts>"
-            for title, svg in charts(
-                pos, neg, options["num_thresholds"] or 0, options.get("from_logits", False)
-            ):
-                yield f"<figure><figcaption>{title}</figcaption>{svg}</figure>"
-            yield "</div>"
+class _SliceTable(NamedTuple):
+    metric: str
+    slices: int
+    #: The names of the main figures, of which the first is drawn, and of all if there are more.
+    figures: list[str]
+    others: list[str]
+    rows: list[_SliceRow]
+    has_bounds: bool
+    has_guide: bool
 
 
-def _table(heads: list[str], rows: list[str]) -> str:
-    head = "".join(f"<th>{_text(name)}</th>" for name in heads)
-    return (
-        f"<div class=scroll><table><tr>{head}</tr>{''.join(f'<tr>{row}</tr>' for row in rows)}</table></div>"
+def _bounds(figures: Figures, name: str) -> str:
+    low, high = bounds_of(figures, name)
+    return "" if low is None or math.isnan(low) else f"{short(low)} to {short(high)}"
+
+
+def _main(figures: Figures, declared: Mapping[str, Meaning] | None) -> list[str]:
+    meanings = {name: meaning_of(name, declared) for name in without_bounds(figures)}
+    return main_figures({name: each for name, each in meanings.items() if is_estimate(each, [figures[name]])})
+
+
+def _estimates(metric: str, figures: Figures, declared: Mapping[str, Meaning] | None) -> dict[str, _Estimate]:
+    return {
+        name: _Estimate(
+            join(metric, name),
+            figures[name],
+            _bounds(figures, name),
+            meaning_of(name, declared),
+            is_worse_than_no_model(name, figures[name]),
+        )
+        for name in without_bounds(figures)
+    }
+
+
+def _slice_table(
+    metric: str, slices: dict[str, Figures], overall: Figures, declared: Mapping[str, Meaning] | None
+) -> _SliceTable:
+    keys = sorted(slices, key=lambda key: -slices[key].get("count", 0))[:_MOST_SLICES]
+    example = slices[keys[0]]
+    names = [name for name in without_bounds(example) if name != "count"]
+    main = _main(example, declared) or names[:4]
+    lead = main[0] if main else ""
+    points = [(slices[key].get(lead), *bounds_of(slices[key], lead)) for key in keys]
+    guide = overall.get(lead) if _main(example, declared) else None
+    # The small slices have the widest intervals, which would squeeze those of the large ones.
+    drawn = [*on_one_scale(points[:20], guide), *on_one_scale(points[20:], guide)]
+    rows = [
+        _SliceRow(
+            key,
+            own.get("count"),
+            own,
+            [own.get(name) for name in main],
+            _bounds(own, lead),
+            bar,
+            is_worse_than_no_model("ne", own.get("ne", 0)),
+        )
+        for key, own, bar in zip(keys, map(slices.__getitem__, keys), drawn, strict=True)
+    ]
+    others = names if len(names) > 1 else []
+    return _SliceTable(
+        metric, len(slices), main, others, rows, any(r.bounds for r in rows), guide is not None
     )
 
 
-def _slices(summary: Summary) -> Iterator[str]:
-    for path, rows in summary.slices.items():
-        names = sorted(next(iter(rows.values())), key=lambda name: name != "count")
-        keys = sorted(rows, key=lambda key: -rows[key].get("count", 0))[:_MOST_SLICES]
-        yield f"<h2>Slices{' of ' if path else ''}{_text(path)}</h2>"
-        yield f"<p class=quiet>{len(keys):,} of {len(rows):,} slices, the largest first.</p>"
-        cells = ([_text(key), *(number(rows[key].get(name)) for name in names)] for key in keys)
-        yield _table(["key", *names], ["".join(f"<td>{cell}</td>" for cell in row) for row in cells])
-
-
-def _ranks(summary: Summary) -> Iterator[str]:
-    if ranks := [rank for rank in summary.rows_by_rank() if rank.rows is not None]:
-        most = max(rank.rows or 1 for rank in ranks)
-        rows = [
-            f"<td>{rank}</td><td>{number(count)}</td><td class=left><div class=bar "
-            f'style="width:{18 * (count or 0) / most:.2f}rem"></div></td><td class="left warn">{note}</td>'
-            for rank, count, note in ranks
-        ]
-        yield "<h2>Rows by rank</h2>" + _table(["rank", "rows", "", ""], rows)
-
-
-def as_page(summary: Summary, state: Tree, sources: list[str]) -> str:
-    parts = [_HEAD, f"<p class=quiet>From {_text(listed(sources, 6))}</p>"]
+def _warnings(summary: Summary) -> Iterator[str]:
     if missing := summary.figures.get("missing_ranks"):
-        parts.append(f"<p class=warn>These figures are partial: {number(missing)} rank(s) are missing.</p>")
-    return "\n".join(
-        [
-            *parts,
-            *_figures(summary.overall),
-            *_curves(state),
-            *_slices(summary),
-            *_ranks(summary),
-            "</html>\n",
-        ]
+        yield f"These figures are partial: {number(missing)} rank(s) are missing."
+
+
+def as_page(summary: Summary, state: Tree, heading: Heading) -> str:
+    declared, metrics = declared_meanings(state), defaultdict[str, Figures](dict)
+    for figure in summary.table:
+        if figure.slice is None:
+            metrics[figure.metric][figure.figure] = figure.value
+    repeats = layout.without_repeats(
+        {m: {n: (v,) for n, v in own.items()} for m, own in metrics.items()}, summary.slices
+    )
+    estimates = {metric: _estimates(metric, metrics[metric], declared.get(metric)) for metric in repeats}
+    main = [[estimates[m][name] for name in _main(metrics[m], declared.get(m))] for m in repeats]
+    every = [each for own in estimates.values() for each in own.values()]
+    cards = layout.headlines(main)
+    ranks = [rank for rank in summary.rows_by_rank() if rank.rows is not None]
+    return render(
+        "report.html",
+        heading,
+        list(_warnings(summary)),
+        cards=cards + [each for each in every if each.is_flagged and each not in cards],
+        estimates=every,
+        repeats=repeats,
+        has_bounds=any(each.bounds for each in every),
+        interval=summary.interval_name(),
+        notes=summary.table.notes(),
+        curves=curves.sections({"": state}),
+        slices=[_slice_table(m, own, metrics[m], declared.get(m)) for m, own in summary.slices.items()],
+        ranks=ranks,
+        most_rows=max((rank.rows or 1 for rank in ranks), default=1),
     )

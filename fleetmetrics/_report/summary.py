@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import re
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from .._engine.error_bars import ErrorBars
 from .._engine.holder import Holder, parts_of
 from .._engine.scope import Scope
 from .._engine.stored import Stored
 from .._engine.windowed import Windowed
+from .._figures.jackknife import ENDINGS
 from .._figures.table import Table, combine
 from .._state.packing import join
 from .._types import Figures
+from .layout import interval_name
 
 #: A rank is called skewed if its rows are this many times more, or fewer, than the median rank's.
 _SKEW = 1.5
@@ -33,8 +36,15 @@ class Summary(NamedTuple):
     #: For each sliced metric, the figures of each key.
     slices: dict[str, dict[str, Figures]]
     by_rank: dict[int, Figures]
-    #: Sentences that say why figures are NaN.
-    notes: Callable[[], list[str]] = list
+    table: Table
+
+    def interval_name(self) -> str:
+        return interval_name(
+            find().confidence
+            for block in self.table.blocks
+            for name, find in (block.jackknives or {}).items()
+            if f"{name}_low" in block.columns
+        )
 
     def with_ranks(self) -> Figures:
         ranks = ({f"rank{rank}/{name}": v for name, v in own.items()} for rank, own in self.by_rank.items())
@@ -50,6 +60,18 @@ class Summary(NamedTuple):
         return [RankRows(rank, count, _note(count, usual)) for rank, count in rows.items()]
 
 
+def bounds_of(figures: Figures, name: str) -> tuple[float | None, float | None]:
+    low, high = figures.get(f"{name}_low"), figures.get(f"{name}_high")
+    return (None, None) if low is None or high is None else (low, high)
+
+
+def without_bounds(figures: Figures) -> list[str]:
+    """Give the names of the figures, but for those that are shown as another's interval."""
+    bounded = (name for name in figures if bounds_of(figures, name)[0] is not None)
+    bounds = {name + ending for name in bounded for ending in ENDINGS}
+    return [name for name in figures if name not in bounds]
+
+
 def _note(rows: float, usual: float) -> str:
     if not rows:
         return "EMPTY"
@@ -60,6 +82,8 @@ def metrics_in(part: Holder, path: str = "") -> Iterator[tuple[str, Holder]]:
     """Yield each metric with the prefix of its figures. Wrappers and their like add nothing to that."""
     if isinstance(part, Windowed):
         part = part.recent()
+    if isinstance(part, ErrorBars):
+        part = part.overall()
     yield path, part
     for name, child in parts_of(part).items():
         yield from metrics_in(child, join(path, name) if isinstance(part, (Scope, Stored)) else path)
@@ -78,4 +102,4 @@ def summarise(table: Table, figures: Figures, by_rank: dict[int, Figures]) -> Su
                 figure.name
             )
     in_order = {path: {key: rows[key] for key in sorted(rows, key=_natural)} for path, rows in slices.items()}
-    return Summary(figures, overall, in_order, by_rank, table.notes)
+    return Summary(figures, overall, in_order, by_rank, table)

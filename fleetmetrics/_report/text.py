@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from .._types import Figures
-from .summary import Summary
+from .summary import Summary, bounds_of, without_bounds
 
 _BAR = 20
 
@@ -56,8 +56,13 @@ def _padded(cells: list[str], left: bool = False) -> list[str]:
     return [c + " " * (width - _width(c)) if left else " " * (width - _width(c)) + c for c in cells]
 
 
-def _lines(columns: list[list[str]]) -> str:
-    return "".join("  ".join(row).rstrip() + "\n" for row in zip(*columns, strict=True))
+def _lines(table: list[list[str]]) -> str:
+    return "".join("  ".join(row).rstrip() + "\n" for row in zip(*table, strict=True))
+
+
+def columns(table: list[list[str]], left: int) -> str:
+    """Each list is a column. The first `left` of them are text, and the others numbers."""
+    return _lines([_padded(cells, place < left) for place, cells in enumerate(table)])
 
 
 def matrix(title: str, rows: dict[str, Figures], names: list[str], room: int) -> Iterator[str]:
@@ -89,15 +94,29 @@ def _rank_rows(summary: Summary) -> Iterator[str]:
         )
 
 
+def _overall(summary: Summary) -> str:
+    figures, names = summary.overall, without_bounds(summary.overall)
+    table = [["figure", *names], ["value", *(number(figures[name]) for name in names)]]
+    if len(names) < len(figures):
+        bounds = [bounds_of(figures, name) for name in names]
+        spans = ("" if low is None else f"{number(low)} to {number(high)}" for low, high in bounds)
+        errors = (
+            None if low is None else figures.get(f"{n}_stderr")
+            for n, (low, _) in zip(names, bounds, strict=True)
+        )
+        table += [[summary.interval_name(), *spans], ["stderr", *map(number, errors)]]
+    return columns(table, left=1)
+
+
 def as_table(summary: Summary, per_rank: bool, room: int) -> str:
     overall = summary.overall
-    pieces = [
-        _lines([_padded(["figure", *overall], left=True), _padded(["value", *map(number, overall.values())])])
-    ]
+    pieces = [_overall(summary)]
     for path, rows in summary.slices.items():
-        names = sorted(next(iter(rows.values())), key=lambda name: name != "count")
+        first = next(iter(rows.values()))
+        implied = {name for name in first.keys() - without_bounds(first) if name.endswith("_stderr")}
+        names = sorted((name for name in first if name not in implied), key=lambda name: name != "count")
         pieces += matrix(path or "slice", rows, names, room)
-    if notes := summary.notes():
+    if notes := summary.table.notes():
         pieces.append("".join(f"{printable(note)}.\n" for note in notes))
     if per_rank:
         rows = {str(rank): own for rank, own in summary.by_rank.items()}

@@ -1,0 +1,205 @@
+"""`fleetmetrics compare`, `eval --error-bars`, `--require`, and their pages."""
+
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import fleetmetrics as fm
+from fleetmetrics import fleet
+
+from ..cases import assert_same
+from ..test_compare import plain, sliced, two_models
+from .test_command_line import HOSTILE, Page
+
+OLD, NEW = two_models(n=2000)
+BOTH = ["both.csv", "--baseline", "old", "--candidate", "new", "--unit", "user", "--by", "country"]
+
+
+def write(path, where=slice(None), **scores):
+    columns = {**scores, "label": OLD["label"], "user": OLD["unit"], "country": OLD["by"]}
+    rows = zip(*(column[where].tolist() for column in columns.values()), strict=True)
+    path.write_text("\n".join(",".join(map(str, row)) for row in [columns, *rows]))
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path):
+    write(tmp_path / "both.csv", old=OLD["pred"], new=NEW["pred"])
+    write(tmp_path / "old.csv", score=OLD["pred"])
+    write(tmp_path / "new.csv", slice(None, None, -1), score=NEW["pred"])
+
+
+@pytest.fixture
+def dumps(tmp_path):
+    for name, rows in (("old", OLD), ("new", NEW)):
+        fleet.dump(fm.Scope({"click": plain(rows), "land": sliced(rows)}), tmp_path / name)
+    return "old", "new"
+
+
+def test_every_form_gives_the_python_figures(cli):
+    expected, flags = fleet.compare(sliced(OLD), sliced(NEW)), BOTH[5:]
+    for name in ("old", "new"):
+        assert cli("eval", f"{name}.csv", *flags, "--output", f"{name}.npz").status == 0
+    for arguments in (BOTH, ["old.csv", "new.csv", *flags], ["old.npz", "new.npz"]):
+        printed = cli("compare", *arguments)
+        assert_same(printed.figures, expected, 1e-6)
+        assert "warning" not in printed.err
+
+
+def test_eval_with_error_bars(cli):
+    expected = plain(OLD).compute_local()
+    assert_same(cli("eval", "old.csv", "--unit", "user").figures, expected, 1e-7)
+    assert cli("eval", "old.csv", "--error-bars", "--group", "user").figures["ne_low"] == pytest.approx(
+        expected["ne_low"]
+    )
+    assert_same(cli("eval", "old.csv", "--error-bars").figures, plain(OLD, "unit").compute_local(), 1e-7)
+    table = cli("eval", "old.csv", "--unit", "user", "--format", "table").out
+    assert re.search(rf"^ne +\S+ +{expected['ne_low']:.6g} to {expected['ne_high']:.6g} ", table, re.M)
+    assert "too few units" in cli("eval", "old.csv", "--unit", "country", "--format", "table").out
+
+
+def test_the_table_leads_with_the_answer_and_says_each_figure_once(cli, dumps):
+    answer, main, slices, *_ = cli("compare", *dumps, "--format", "table").out.split("\n\n")
+    assert answer.startswith("The candidate is better on click/auc") and "worse in 1 slice" in answer
+    assert [line.split()[0] for line in main.splitlines()] == [
+        "figure",
+        "click/auc",
+        "click/ne",
+        "click/copc",
+    ]
+    assert slices.splitlines()[2].split()[:2] == ["br", "worse"]
+
+
+def test_without_error_bars_there_is_no_verdict(cli):
+    for name in ("old", "new"):
+        cli("eval", f"{name}.csv", "--output", f"{name}.npz")
+    printed = cli(
+        "compare", "old.npz", "new.npz", "--format", "table", "--require", "auc/low > 0", "--html", "a.html"
+    )
+    assert printed.out.startswith("No verdict") and "need error bars" in printed.err and printed.status == 3
+
+
+def test_rows_that_differ_are_warned_of(cli):
+    assert "another order" in cli("compare", "old.csv", "new.csv").err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["old.csv"], 2, "a baseline and a candidate"),
+        (["both.csv", "--baseline", "old"], 2, "go together"),
+        ([*BOTH, "--score", "old"], 2, "--score has no use"),
+        (["old", "new.csv"], 1, "Only old holds stat files"),
+        (["old", "new", "--unit", "user"], 1, "--unit is for files of predictions"),
+        (["old", "new", "--by", "user"], 1, "--by is for files of predictions"),
+        (["old", "nowhere"], 1, "nowhere does not exist"),
+        (["old.csv", "new.csv", "--html", "new.csv"], 1, "also an input"),
+    ],
+)
+def test_refusals(cli, tmp_path, arguments, status, message):
+    for name in ("old", "new"):
+        fleet.dump(fm.Mean(), tmp_path / name)
+    printed = cli("compare", *arguments)
+    assert (printed.status, printed.out) == (status, "") and message in printed.err
+
+
+@pytest.mark.parametrize(
+    ("requirement", "failure"),
+    [
+        ("mean <= 2", None),
+        ("  mean>=+.2e1 ", None),
+        ("*count > 0", None),
+        ("<18/mean < 1.5", None),
+        ("[a]/mean > 2", None),
+        ("mean < 2", "mean is 2.0"),
+        ("*/mean >= 2", ": <18/mean is 1\n"),
+        ("meen > 0", "no figure has such a name. The nearest: mean"),
+        ("__import__('os').abort() > 0", "no figure has such a name"),
+    ],
+)
+def test_requirements(cli, requirement, failure):
+    metric = fm.Sliced(fm.Mean())
+    metric.update([1, 3], by=["<18", "[a]"])
+    fleet.dump(metric, "job")
+    printed = cli("aggregate", "job", "--only", "max", "--require", "min > 0", "--require", requirement)
+    assert json.loads(printed.out) == {"max": 3}
+    assert (printed.status, printed.err) == (0, "") if failure is None else printed.status == 3
+    assert printed.err.count("requirement failed") == bool(failure) and (failure or "") in printed.err
+
+
+@pytest.mark.parametrize(
+    "text", ["auc", "auc > nan", "auc == 1", "auc => 1", "> 1", "auc > 1 or 1", "auc > 0,5"]
+)
+def test_a_requirement_that_does_not_parse_is_bad_usage(cli, text):
+    printed = cli("eval", "old.csv", "--require", text)
+    assert printed.status == 2 and "is not a glob" in printed.err
+
+
+def test_gates_on_eval_and_compare(cli):
+    assert cli("compare", *BOTH, "--only", "ne", "--require", "auc/low > 0").status == 0
+    printed = cli("compare", *BOTH, "--require", "*/auc/diff > 0")
+    assert printed.status == 3 and re.search(r": br/auc/diff is -0\.\d+\n", printed.err)
+    for sign in "<>":
+        printed = cli("eval", "old.csv", "--unit", "country", "--require", f"auc_low {sign} 0.5")
+        assert printed.status == 3 and "auc_low is nan" in printed.err
+
+
+def test_a_closed_pipe_does_not_hide_a_failure(tmp_path):
+    metric = fm.Sliced(fm.Mean())
+    metric.update(np.ones(3000), by=np.arange(3000))
+    fleet.dump(metric, tmp_path / "job")
+    command = [sys.executable, "-m", "fleetmetrics", "aggregate", tmp_path / "job", "--require", "mean > 1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        process.stdout.close()
+        assert process.wait(60) == 3
+
+
+def test_compare_under_mpirun(cli, mpirun):
+    arguments = ["compare", *BOTH, "--group", "user", "--format", "json", "--require", "auc/diff < 0"]
+    outcome = mpirun.python(2, "-m", "fleetmetrics", *arguments)
+    assert (outcome.status, outcome.err.count("requirement failed")) == (3, 1)
+    assert_same(json.JSONDecoder().raw_decode(outcome.out)[0], json.loads(cli(*arguments).out), 1e-6)
+
+
+def test_the_page_of_a_comparison(cli, tmp_path):
+    for name, rows in (("old", OLD), ("new", NEW)):
+        rows = {**rows, "by": np.where(rows["by"] == "br", HOSTILE[0], rows["by"])}
+        fleet.dump(fm.Scope({"click": plain(rows), HOSTILE[2]: sliced(rows)}), name)
+    printed = cli("compare", "old", "new", "--html", "a.html", "--title", HOSTILE[0], "--format", "table")
+    assert printed.out.replace("\n", "").isprintable()
+    page = Page((tmp_path / "a.html").read_text())
+    assert (page.tags.count("svg"), page.tags.count("article"), page.links) == (4, 3, [])
+    assert "script" not in page.tags and "\x1b" not in page.text
+    in_order = [
+        HOSTILE[0],
+        "Date",
+        "Baselineold",
+        "The candidate is better",
+        "coin toss",
+        "ROC",
+        "candidate",
+        "Slices",
+    ]
+    assert re.search(
+        ".*".join(map(re.escape, [*in_order, f"{HOSTILE[0]} NE above 1", "worse"])), page.text, re.S
+    )
+
+
+def test_the_page_of_one_model_has_intervals_and_log_axes_for_rare_events(cli, tmp_path):
+    rare = np.random.default_rng(0).random(5000) < 0.01
+    rows = (f"{0.001 + index % 97 / 500},{int(label)}\n" for index, label in enumerate(rare))
+    (tmp_path / "rare.csv").write_text("score,label\n" + "".join(rows))
+    figures = cli("eval", "rare.csv", "--error-bars", "--exact", "--html", "a.html").figures
+    text = Page((tmp_path / "a.html").read_text()).text
+    bounds = f"{figures['auc_low']:.4f} to {figures['auc_high']:.4f} 95% interval"
+    for part in (
+        "rare.csv",
+        "score 'score'",
+        bounds,
+        "NE above 1: worse",
+        "false positive rate, on a log scale",
+    ):
+        assert part in text
