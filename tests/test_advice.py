@@ -90,7 +90,9 @@ def test_percentages():
     assert fm.CTR()(P * 100 / scale, Y)["logloss"] == pytest.approx(log_loss(Y, P))
 
 
-@pytest.mark.parametrize("kind", [fm.AUC, fm.ExactAUC, fm.Accuracy, fm.PrecisionRecall])
+@pytest.mark.parametrize(
+    "kind", [fm.AUC, fm.ExactAUC, fm.Accuracy, fm.PrecisionRecall, lambda: fm.Classification(2)]
+)
 @pytest.mark.parametrize("dtype", [int, float])
 def test_labels_of_minus_one_and_one(kind, dtype):
     signs = (2 * Y - 1).astype(dtype)
@@ -126,8 +128,10 @@ def test_missing_values(gap):
 
 def test_a_class_that_is_masked_in_some_rows():
     pred = np.ma.array([[0.1, 0.2, 0.9], [0.8, 0.1, 0.1]], mask=[[0, 0, 1], [0, 0, 0]])
-    filled = advised(r"as (pred\.filled\(.*\))", refusal(fm.Accuracy(), pred, [1, 0]), pred=pred)
-    assert fm.Accuracy()(filled, [1, 0])["acc"] == 1
+    for metric, lowest in ((fm.Accuracy(), -np.inf), (fm.Classification(3), 0)):
+        message = refusal(metric, pred, [1, 0])
+        filled = advised(r"with (pred\.filled\(value\))\. The lowest", message, pred=pred, value=lowest)
+        assert metric(filled, [1, 0])["acc"] == 1
 
 
 def test_a_masked_array_where_there_are_no_rows():

@@ -1,5 +1,7 @@
 """Batches as models and tables give them: with more axes or none, and with masked or missing elements."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -98,6 +100,23 @@ def test_masks_in_a_scope_in_lists_of_keys_and_for_a_users_metric():
     assert {name: v for name, v in figures.items() if "rows" in name} == {"rows": 1, "7/rows": 1}
     assert fm.Mean()([np.ma.array([1, 9], mask=[0, 1]), np.array([2, 3])])["mean"] == 2
     assert fm.Mean()(np.ma.masked)["count"] == 0
+
+
+def test_gaps_in_lists_and_along_a_class_axis():
+    ragged = np.ma.masked_invalid([[0.9, 0.1, np.nan], [0.9, 0.5, 0.1]])
+    assert fm.Ranking(k=1)(ragged, [[1, 0, 5], [0, 1, 0]], [3, 1])["mrr"] == (3 + 0.5) / 4
+    with pytest.raises(fm.InputError, match="label holds nan"):
+        fm.Ranking().update([[0.9, 0.1]], [[1, None]])
+    rng = np.random.default_rng(0)
+    pred, label, is_masked = (
+        rng.dirichlet([1, 1], (2, 5)),
+        rng.integers(0, 2, (2, 5)),
+        rng.random((2, 5)) < 0.4,
+    )
+    masked = np.ma.array(pred, mask=np.stack([is_masked] * 2, -1)).transpose(0, 2, 1)
+    for make in (fm.Accuracy, fm.Perplexity, partial(fm.MulticlassAUC, 2), fm.Calibration):
+        assert_same(make(class_axis=1)(masked, label), make()(pred[~is_masked], label[~is_masked]), rel=1e-9)
+    assert fm.MultiLabel(2)([[0.9, 1.00001], [0.2, 0.1], [0.3, 0.2]], [[1, 1], [0, 0], [0, 0]])["auc"] == 1
 
 
 def arrow_forms(items, kind):

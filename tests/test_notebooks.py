@@ -34,7 +34,7 @@ def test_a_scope_is_a_table_with_another_for_its_slices():
 @every_case
 def test_every_metric_shows_its_rows(case):
     metric = case.fed(case.rows(0, 20))
-    figures = {name: value for name, value in shown(metric)[0][0][1:]}
+    figures = dict(shown(metric)[0][0][1:])
     known = metric.compute_local()
     assert figures
     assert {name: float(value) for name, value in figures.items()} == pytest.approx(

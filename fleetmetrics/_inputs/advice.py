@@ -29,7 +29,8 @@ def for_labels(name: str, labels: Array, classes: int | None, has_weight: bool) 
         cures.append(f"If -1 is the negative class, pass {name} > 0")
     if classes and values[0] >= 1 and values[-1] == classes:
         cures.append(f"If the classes are numbered from 1, pass {name} - 1")
-    if len(bad := [value for value in values if value < 0 or (classes and value >= classes)]) == 1:
+    bad = [value for value in values if value < 0 or (classes and value >= classes)]
+    if len(bad) == labels.ndim == 1:  # A weight cannot leave out one of a row's labels.
         mask = f"weight * ({name} != {bad[0]})" if has_weight else f"({name} != {bad[0]})"
         cures.append(f"If {bad[0]} marks padding, pass weight={mask}")
     return "".join(f". {cure}" for cure in cures)

@@ -64,7 +64,7 @@ class Column:
         if (partly := masked.any(axis=1) != masked.all(axis=1)).any():
             raise InputError(
                 f"{name} is masked in only a part of row {partly.argmax()}. Mask the whole row to leave it out, "
-                f"or give each masked element a value, as {name}.filled(-np.inf) does to rule a class out."
+                f"or give each masked element a value, with {name}.filled(value). The lowest score rules a class out."
             )
         return nulls, masked[:, 0]
 
@@ -162,7 +162,7 @@ class Probability(Column):
 
     def check(self, rows: Rows, name: str) -> None:
         given = rows.as_given(name)
-        if not is_pairs(given.shape, rows.shape):
+        if rows[name].ndim > 1 or not is_pairs(given.shape, rows.shape):
             require_probabilities(rows, name, f"For logits, {self.for_logits}")
             return
         for_logits = (

@@ -41,7 +41,7 @@ class Listed(Column):
 
     def __init__(self, each: Column, length: int | None = None, option: str = "", axis: int = -1) -> None:
         self.each, self.length, self.option = each, length, option
-        self.axis = whole_number(axis, "class_axis", -32, 32)
+        self.axis = self.class_axis = whole_number(axis, "class_axis", -32, 32)
 
     def _lists(self, batch: Batch, name: str) -> Array:
         values = batch.numbers(name)

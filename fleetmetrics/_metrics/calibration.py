@@ -113,6 +113,12 @@ class Calibration(RowMetric):
         used = weight > 0
         return confidence[used] / weight[used], hits[used] / weight[used], weight[used]
 
+    def plot(self, *, ax: Any = None, label: Any = None) -> Any:
+        """Draw `curve` on matplotlib's axes, and give those."""
+        from .._figures import plots
+
+        return plots.reliability(*self.curve()[:2], ax, label)
+
 
 def _require_probabilities(rows: Rows, least: Array, top: Array) -> None:
     is_good = (least >= -MARGIN) & (top <= 1 + MARGIN)

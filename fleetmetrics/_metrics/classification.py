@@ -91,3 +91,9 @@ class Classification(Classifier):
         """Give the weight of this rank's rows, with a row for each true class and a column for each predicted one."""
         matrix: Array = self._local_totals()["confusion"].table()[0]
         return matrix
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Draw the confusion matrix on matplotlib's axes, and give those."""
+        from .._figures import plots
+
+        return plots.confusion(self.confusion_matrix(), ax)

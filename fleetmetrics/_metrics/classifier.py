@@ -14,12 +14,13 @@ from .._engine.metric import engine_update
 from .._engine.row_metric import RowMetric
 from .._errors import InputError, warn
 from .._inputs.class_columns import Labels, ReducedScores, class_count, class_ids, is_reduced
+from .._inputs.columns import ROUNDING
 from .._inputs.rows import Rows
 from .._types import Array
 from .options import class_options
 
 #: How far rounding may have taken a probability past 0 or 1.
-MARGIN = 1e-4
+MARGIN = ROUNDING
 
 
 class Classifier(RowMetric):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,19 @@ class Curves(RowMetric):
     def pr_curve(self) -> tuple[Array, Array, Array]:
         """Give precisions, recalls and thresholds, in scikit-learn's order."""
         return _formulas.pr_curve(*self._histogram())
+
+    def plot(self, curve: str = "roc", *, ax: Any = None, label: Any = None) -> Any:
+        """Draw "roc", "pr" or, for AUC and CTR, "calibration" on matplotlib's axes, and give those."""
+        from .._figures import plots
+
+        drawn: dict[str, Any] = {"roc": ("roc_curve", plots.roc), "pr": ("pr_curve", plots.precision_recall)}
+        if hasattr(self, "calibration"):
+            drawn["calibration"] = ("calibration", plots.reliability)
+        if not isinstance(curve, str) or curve not in drawn:
+            raise InputError(f"curve is {curve!r}. It must be {' or '.join(map(repr, drawn))}.")
+        method, draw = drawn[curve]
+        first, second, _ = getattr(self, method)()
+        return draw(first, second, ax, label)
 
     def at(
         self,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .. import _kernels
 from .._engine.declared import Declared
 from .._engine.fields import Sum
 from .._engine.metric import built_in, engine_update
@@ -20,9 +21,8 @@ from .._inputs.arrays import packed, whole_number
 from .._inputs.batch import Batch
 from .._inputs.columns import Binary, Key, Score
 from .._inputs.list_columns import Bounded, Listed
-from .._inputs.rows import Rows
+from .._inputs.rows import Rows, weights_of
 from .._inputs.shapes import Shape, mismatch
-from .. import _kernels
 from .._state.delta import Delta
 from .._types import Array
 from .options import one_or_more
@@ -156,7 +156,8 @@ class _EitherForm(Declared):
 
 def _as_lists(batch: Batch) -> Batch:
     """Add the column that marks the items that are not padding, and give each list one weight."""
-    pred, label = batch.numbers("pred"), batch.numbers("label")
+    given = [batch.with_gaps("pred"), batch.with_gaps("label")]
+    pred, label = (each.with_nans() for each in given)
     if pred.shape != label.shape:
         raise mismatch("pred", pred.shape, "label", label.shape)
     if label.shape != (0,) and (label.ndim < 2 or label.shape[-1] < 2):
@@ -165,6 +166,11 @@ def _as_lists(batch: Batch) -> Batch:
             "whole lists of shape (n, L)."
         )
     weight = None if batch.given.get("weight") is None else batch.numbers("weight")
+    masks = [each.masked for each in given if each.masked is not None]
+    if masks or batch.gaps("weight"):
+        flat = weights_of(batch, "pred", label.shape)
+        weight = np.ones(label.shape) if flat is None else flat.reshape(label.shape)
+        weight = np.where(np.any(masks, axis=0), 0, weight)
     if weight is None or weight.shape != label.shape or not label.size:
         return batch.replacing({"pred": pred, "label": label, "present": np.ones(label.shape, bool)})
     present = weight != 0
