@@ -7,6 +7,8 @@ if [[ $$ != 1 ]]; then exec unshare --net --uts --pid --kill-child --mount-proc 
 ip link set lo up
 ip addr add 127.0.0.2/8 dev lo # Name look-ups want a second address.
 hostname localhost
+# MPICH names its shared memory by the job's id, which every new cluster uses again. Killed jobs leave it behind.
+mount -t tmpfs tmpfs /dev/shm
 
 cluster=$(mktemp -d)
 trap 'kill $(jobs -p); wait; rm -rf "$cluster"' EXIT
