@@ -160,7 +160,7 @@ def test_counts_and_extremes_get_no_interval():
     assert_holds(own, by_brute_force("moment", lambda kept: value[kept].mean(), unit, unit >= 0))
 
 
-def test_the_fold_of_a_unit_is_frozen():
+def test_the_fold_of_a_unit_is_frozen(kernel):
     assert splitmix64(0) == 0xE220A8397B1DCDAF  # The generator's published first output.
     units = [0, 7, -1, 2**63 - 1, -(2**63), 2**64 - 1, "ann", "007", "日本", ""]
     for unit in units:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._inputs.batch import Batch, Demand
-from .._inputs.folds import folds_of, folds_of_numbers
+from .._inputs.folds import Folds, folds_of, folds_of_numbers
 from .._inputs.shapes import Shape, trimmed
 from .._inputs.slots import Slots
 from .._state.change import Change
@@ -64,19 +64,16 @@ def _labels(batch: Batch, shape: Shape, rows: Array | None) -> Array:
 class _Folded(Delta):
     """`rows` lists the rows that count, unless all do."""
 
-    def __init__(self, delta: Delta, shape: Shape, rows: Array | None, values: Array) -> None:
-        self._delta, self._shape, self._rows, self._values = delta, shape, rows, values
+    def __init__(self, delta: Delta, shape: Shape, rows: Array | None) -> None:
+        self._delta, self._shape, self._rows = delta, shape, rows
 
-    def _stage_in(self, fold: Array, store: Any, change: Change) -> Array:
-        """Gives the number of rows in each fold."""
-        folded, slot = store.children["folds"], fold
+    def _stage_in(self, folds: Folds, store: Any, change: Change) -> None:
+        slot, rows = folds.of_rows, store.children["rows"].array
         if self._rows is not None:
             slot = np.zeros(math.prod(self._shape), np.int64)
-            slot[self._rows] = fold
-        self._delta.stage(folded.inner, Slots(self._shape, slot), change)
-        counts = np.bincount(fold, minlength=folded.folds)
-        store.children["rows"].fold(counts, change)
-        return counts
+            slot[self._rows] = folds.of_rows
+        self._delta.stage(store.children["folds"].inner, Slots(self._shape, slot), change)
+        change.do(np.add, rows, folds.sizes, rows)
 
     def kept(self, for_slots: bool) -> Delta | None:
         if (delta := self._delta.kept(for_slots=True)) is None:
@@ -86,31 +83,34 @@ class _Folded(Delta):
         return twin
 
     def nbytes(self) -> int:
-        return self._delta.nbytes() + self._values.nbytes + (0 if self._rows is None else self._rows.nbytes)
+        return self._delta.nbytes() + (8 if self._rows is None else 16) * math.prod(self._shape)
 
     def key_uses(self, path: str) -> Iterator[KeyUse]:
         return self._delta.key_uses(join(path, "folds"))
 
 
 class _InFolds(_Folded):
-    """The values are the rows' folds."""
+    def __init__(self, delta: Delta, shape: Shape, rows: Array | None, folds: Folds) -> None:
+        super().__init__(delta, shape, rows)
+        self._folds = folds
 
     def stage(self, store: Any, slots: Slots | None, change: Change) -> None:
-        self._stage_in(self._values, store, change)
+        self._stage_in(self._folds, store, change)
 
 
 class _ByPlace(_Folded):
-    """Each row is a unit, named by how many such rows came before it. The values are the rows' labels."""
+    """Each row is a unit, named by how many such rows came before it."""
 
     def __init__(
         self, delta: Delta, shape: Shape, rows: Array | None, labels: Array, first: int | None
     ) -> None:
-        super().__init__(delta, shape, rows, labels)
-        self._first = first
+        super().__init__(delta, shape, rows)
+        self._labels, self._first = labels, first
 
     def stage(self, store: Any, slots: Slots | None, change: Change) -> None:
-        unnamed, folds = store.children["unnamed"], store.children["folds"].folds
+        unnamed, count = store.children["unnamed"], store.children["folds"].folds
         first = int(unnamed.array.sum()) if self._first is None else self._first
-        fold = folds_of_numbers(np.arange(first, first + len(self._values)), folds)
-        unnamed.fold(self._stage_in(fold, store, change), change)
-        store.children["labels"].fold(np.bincount(fold, self._values, folds).astype(float), change)
+        folds = folds_of_numbers(np.arange(first, first + len(self._labels)), count)
+        self._stage_in(folds, store, change)
+        unnamed.fold(folds.sizes, change)
+        store.children["labels"].fold(np.bincount(folds.of_rows, self._labels, count).astype(float), change)

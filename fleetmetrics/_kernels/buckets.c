@@ -14,6 +14,8 @@ typedef struct {
     ErrorSums errors;
     /* If set, the errors go here row by row: abserr, sqrerr, prob and logloss, each `rows` long. */
     double *terms;
+    /* If set, the probabilities go here, as a tally keeps them for slots. */
+    double *kept;
 } Batch;
 
 typedef struct {
@@ -52,12 +54,15 @@ static int read_scores(Batch *batch, Block *block, Column scores, const double *
         return 0;
     if (!batch->wants_errors) return 1;
     if (!p) p = doubles(scores, n, block->scores);
+    if (batch->kept) {
+        memcpy(batch->kept, p, 8 * (size_t)n);
+        if (one_minus_p) memcpy(batch->kept + batch->rows, one_minus_p, 8 * (size_t)n);
+        batch->kept += n;
+    }
     double *terms = batch->terms;
     if (terms) {
         loops->error_terms(p, one_minus_p, block->labels, n, terms, terms + batch->rows, terms + 3 * batch->rows);
         memcpy(terms + 2 * batch->rows, p, 8 * (size_t)n);
-        double *sums[] = {&batch->errors.abserr, &batch->errors.sqrerr, &batch->errors.prob, &batch->errors.logloss};
-        for (int k = 0; k < 4; k++) *sums[k] += loops->weigh(terms + k * batch->rows, weights, n);
         batch->terms += n;
     } else {
         loops->error_sums(p, one_minus_p, block->labels, weights, n, &batch->errors);
@@ -171,8 +176,10 @@ static int make_room(Batch *batch, Tally *tally, int by_row) {
     tally->buckets = batch->grid.thresholds ? batch->grid.thresholds + 1 : DEFAULT_BUCKETS;
     size_t rows = (size_t)(tally->rows = batch->rows), cells = 2 * (size_t)tally->buckets;
     if (by_row && batch->wants_errors) {
-        if (!(batch->terms = tally->terms = malloc(32 * rows + 1))) return 0;
-        tally->nbytes += 32 * rows;
+        size_t bytes = (batch->grid.from_logits ? 16 : 8) * rows;
+        if (!(batch->kept = tally->p = malloc(bytes + 1))) return 0;
+        if (batch->grid.from_logits) tally->one_minus_p = tally->p + rows;
+        tally->nbytes += bytes;
     }
     if (by_row || rows < cells) {
         tally->cells = malloc(4 * rows + 1);
@@ -194,7 +201,6 @@ static void push_sums(const Batch *batch, Tally *tally) {
         push(tally, ADD, batch->errors.sqrerr);
         push(tally, ADD, batch->errors.prob);
         push(tally, ADD, batch->errors.logloss);
-        for (int k = 0; tally->terms && k < 4; k++) tally->sums[2 + k].by_row = tally->terms + k * batch->rows;
     }
     push(tally, ADD_WHOLE, (double)batch->weight.count);
 }

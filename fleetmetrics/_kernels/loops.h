@@ -216,15 +216,6 @@ TARGET static void NAME(error_terms)(const double *p, const double *one_minus_p,
     for (int i = 0; i < n; i++) logloss[i] = -NAME(log_series)(logloss[i], octaves[i]);
 }
 
-/* Multiplies the terms by the weights, if there are any, and gives their sum. */
-TARGET static double NAME(weigh)(double *restrict terms, const double *weights, int n) {
-    double total = 0;
-    for (int i = 0; weights && i < n; i++) terms[i] *= weights[i];
-#pragma omp simd reduction(+ : total)
-    for (int i = 0; i < n; i++) total += terms[i];
-    return total;
-}
-
 /* How many classes rank ahead of the label's, ties going to the lower class. Gives -1 on a NaN. */
 #define COUNT_AHEAD(T, Count, stride)                                  \
     {                                                                  \
@@ -251,7 +242,7 @@ AHEAD(ahead_f64, double, int64_t)
 
 static const Loops NAME(table) = {
     LABEL, NAME(load_labels), NAME(load_doubles), NAME(load_floats), NAME(tally_weights), NAME(cells_f32),
-    NAME(cells_f64), NAME(one_bucket), NAME(sigmoid), NAME(error_sums), NAME(error_terms), NAME(weigh),
+    NAME(cells_f64), NAME(one_bucket), NAME(sigmoid), NAME(error_sums), NAME(error_terms),
     NAME(ahead_f32), NAME(ahead_f64),
     NAME(load_halves), NAME(reduce_f32), NAME(reduce_f64), NAME(span_values), NAME(place_values), NAME(place_keys),
 };

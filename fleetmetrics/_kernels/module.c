@@ -42,6 +42,7 @@ static PyMethodDef methods[] = {
     FASTCALL(merge_cells),
     FASTCALL(number_values),
     FASTCALL(number_objects),
+    FASTCALL(fold_numbers),
     FASTCALL(recall_keys),
     FASTCALL(remember_keys),
     FASTCALL(copy_counts),

@@ -74,7 +74,6 @@ typedef struct {
                        const double *weights, int n, ErrorSums *);
     void (*error_terms)(const double *p, const double *one_minus_p, const uint32_t *labels, int n,
                         double *abserr, double *sqrerr, double *logloss);
-    double (*weigh)(double *terms, const double *weights, int n);
     Py_ssize_t (*ahead_f32)(Column scores, Py_ssize_t classes, Py_ssize_t label);
     Py_ssize_t (*ahead_f64)(Column scores, Py_ssize_t classes, Py_ssize_t label);
     void (*load_halves)(Column, int is_bfloat, int n, float *values);
@@ -119,21 +118,21 @@ PyObject *finish(Held *, PyObject *result);
 /* A kernel declines a batch whose sums reach this. Adding less can never overflow a finite total. */
 #define HUGE_SUM 1e280
 
-/* The last three count rows, rows that weigh neither 0 nor 1, and weight. They need no term for each row. */
+/* The last three count rows, rows that weigh neither 0 nor 1, and weight. */
 typedef enum { ADD, LEAST, GREATEST, ADD_WHOLE, WEIGHTED_ROWS, WEIGHT } Rule;
 
 /* One batch, summed and ready to be added to the arrays of a metric's fields, in the order of the fields. */
 typedef struct {
     PyObject_HEAD
     int count;
-    struct { Rule rule; double value; const double *by_row; } sums[12];
+    struct { Rule rule; double value; } sums[12];
     /* With buckets, the first two fields are the histograms of the positives and of the negatives. A small
        batch waits as a cell (2 * bucket + label) and a weight for each row, and a large one as totals. */
     Py_ssize_t buckets, rows, nbytes;
     uint32_t *cells, *cell_counts;
     double *weights, *cell_weights;
-    /* For slices: each row's weighted terms, to which the sums' `by_row` point. */
-    double *terms;
+    /* For slots: each row's probability, from which its errors follow. For logits, 1 - p is in the same allocation. */
+    double *p, *one_minus_p;
     /* Or the first field is sparse, and Python adds these bytes to it: its cells as int64, and then their weights. */
     PyObject *sparse_cells;
 } Tally;
@@ -142,7 +141,7 @@ extern PyTypeObject TallyType;
 Tally *new_tally(void);
 
 static inline void push(Tally *tally, Rule rule, double value) {
-    tally->sums[tally->count].rule = rule, tally->sums[tally->count].by_row = NULL;
+    tally->sums[tally->count].rule = rule;
     tally->sums[tally->count++].value = value;
 }
 
@@ -163,6 +162,7 @@ PyObject *pack_cells(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *merge_cells(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *number_values(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *number_objects(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *fold_numbers(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *recall_keys(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *remember_keys(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *copy_counts(PyObject *, PyObject *const *, Py_ssize_t);

@@ -7,14 +7,14 @@ Tally *new_tally(void) {
     Tally *tally = PyObject_New(Tally, &TallyType);
     if (!tally) return NULL;
     tally->count = 0, tally->buckets = tally->rows = 0, tally->nbytes = sizeof *tally;
-    tally->cells = tally->cell_counts = NULL, tally->weights = tally->cell_weights = tally->terms = NULL;
+    tally->cells = tally->cell_counts = NULL, tally->weights = tally->cell_weights = tally->p = tally->one_minus_p = NULL;
     tally->sparse_cells = NULL;
     return tally;
 }
 
 static void free_tally(PyObject *self) {
     Tally *tally = (Tally *)self;
-    free(tally->cells), free(tally->cell_counts), free(tally->weights), free(tally->cell_weights), free(tally->terms);
+    free(tally->cells), free(tally->cell_counts), free(tally->weights), free(tally->cell_weights), free(tally->p);
     Py_XDECREF(tally->sparse_cells);
     PyObject_Free(self);
 }
@@ -99,30 +99,53 @@ static int hold_pairs(Held *held, const Tally *tally, PyObject *slot, PyObject *
         __VA_ARGS__;                                                                             \
     }
 
+/* Gives a block of a column's values for these pairs: in place, or gathered into `room`. */
+static const double *of_pairs(const double *column, Pairs pairs, Py_ssize_t start, int n, double *room) {
+    if (!column || !pairs.row) return column ? column + start : NULL;
+    for (int i = 0; i < n; i++) room[i] = column[pairs.row[start + i]];
+    return room;
+}
+
+/* `views` are the slots' total, abserr, sqrerr, prob, logloss and count. The terms never leave the cache. */
+static void add_errors(const Tally *tally, Pairs pairs, const Py_buffer *views) {
+    double room[3][BLOCK] ALIGNED, terms[3][BLOCK] ALIGNED;
+    uint32_t labels[BLOCK] ALIGNED;
+    double *total = views[0].buf, *abserr = views[1].buf, *sqrerr = views[2].buf, *prob = views[3].buf, *logloss = views[4].buf;
+    int64_t *count = views[5].buf;
+    for (Py_ssize_t start = 0; start < pairs.count; start += BLOCK) {
+        int n = block_length(pairs.count, start);
+        const double *p = of_pairs(tally->p, pairs, start, n, room[0]), *weights = of_pairs(tally->weights, pairs, start, n, room[1]);
+        if (pairs.row) for (int i = 0; i < n; i++) labels[i] = tally->cells[pairs.row[start + i]] & 1;
+        else for (int i = 0; i < n; i++) labels[i] = tally->cells[start + i] & 1;
+        loops->error_terms(p, of_pairs(tally->one_minus_p, pairs, start, n, room[2]), labels, n, terms[0], terms[1], terms[2]);
+        for (int i = 0; i < n; i++) {
+            int64_t slot = pairs.slot[start + i];
+            double weight = weights ? weights[i] : 1;
+            total[slot] += weight, count[slot] += weight != 0, prob[slot] += weight * p[i];
+            abserr[slot] += weight * terms[0][i], sqrerr[slot] += weight * terms[1][i], logloss[slot] += weight * terms[2][i];
+        }
+    }
+}
+
 /* add_to_slots(arrays, slot, row) -> None. It adds the sums, and leaves the histograms to `cells`. */
 static PyObject *add_to_slots(PyObject *self, PyObject *const *args, Py_ssize_t nargs) {
     if (!takes(nargs, 3)) return NULL;
     const Tally *tally = (Tally *)self;
-    int fits = tally->buckets && PyTuple_Check(args[0]) && PyTuple_GET_SIZE(args[0]) >= 2 + tally->count;
+    int fits = tally->buckets && tally->count == (tally->p ? 7 : 2) && PyTuple_Check(args[0]) && PyTuple_GET_SIZE(args[0]) >= 2 + tally->count;
     Held held;
     held.count = 0;
     for (int k = 0; fits && k < tally->count; k++) {
         Py_buffer *view = hold(&held, PyTuple_GET_ITEM(args[0], 2 + k), PyBUF_WRITABLE);
-        fits = view && view->len == held.views[0].len && (tally->sums[k].rule > GREATEST || tally->sums[k].by_row);
+        fits = view && view->len == held.views[0].len;
     }
     Pairs pairs;
     if (!fits) return finish(&held, PyErr_Format(PyExc_TypeError, "the state does not fit the kernel"));
     if (!hold_pairs(&held, tally, args[1], args[2], held.views[0].len / 8, &pairs)) return finish(&held, NULL);
     const double *weights = tally->weights;
-    for (int k = 0; k < tally->count; k++) {
-        const double *terms = tally->sums[k].rule == WEIGHT ? weights : tally->sums[k].by_row;
-        double *totals = held.views[k].buf;
-        int64_t *counts = held.views[k].buf;
-        if (terms) { EACH_PAIR(totals[slot] += terms[row]) }
-        else if (tally->sums[k].rule == WEIGHT) { EACH_PAIR(totals[slot] += 1; (void)row) }
-        else if (tally->sums[k].rule == ADD_WHOLE) { EACH_PAIR(counts[slot] += !weights || weights[row] != 0) }
-        else if (tally->sums[k].value) { EACH_PAIR(counts[slot] += (weights[row] != 0) & (weights[row] != 1)) }
-    }
+    int64_t *weighted = held.views[0].buf, *counts = held.views[tally->count - 1].buf;
+    if (tally->sums[0].value) { EACH_PAIR(weighted[slot] += (weights[row] != 0) & (weights[row] != 1)) }
+    if (tally->p) add_errors(tally, pairs, held.views + 1);
+    else { EACH_PAIR(counts[slot] += !weights || weights[row] != 0) }
     return finish(&held, Py_NewRef(Py_None));
 }
 

@@ -81,6 +81,15 @@ def number_objects(items: list[Any], codes: Array) -> list[Any]:
     return list(numbers)
 
 
+def fold_numbers(numbers: Array, out: Array, counts: Array) -> None:
+    """Set each number's fold, and count them: the top 32 bits of SplitMix64's first output, scaled to the folds."""
+    x = numbers.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    out[:] = ((x ^ x >> np.uint64(31)) >> np.uint64(32)) * np.uint64(len(counts)) >> np.uint64(32)
+    counts += np.bincount(out, minlength=len(counts))
+
+
 def recall_keys(cache: Array, keys: Array, slots: Array) -> int:
     """Set each key's slot, or -1 if the cache lacks it, and give how many it lacks. This cache keeps nothing."""
     slots[:] = -1
