@@ -81,4 +81,5 @@ class Share:
         found = Findings.from_json(*together(self._link, look))
         if has_scores:
             return found.first.get("classes", ["0", "1"])
-        return in_order(found.seen["label"] | found.seen["predicted"])
+        # With no valid row, any classes will do for saying so.
+        return in_order(found.seen["label"] | found.seen["predicted"]) or ["0", "1"]

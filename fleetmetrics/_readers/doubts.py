@@ -46,7 +46,7 @@ def note_scores(role: Role, scores: Array, counted: Array | None, findings: Find
 
 
 class TotalRow:
-    """Notices a spreadsheet's line of totals, which in a regression is a valid row."""
+    """Notices a spreadsheet's line of totals, which in a regression or a ranking is a valid row."""
 
     def __init__(self) -> None:
         self._sums = self._last = np.zeros(1)
@@ -114,6 +114,8 @@ def _of_columns(role: Role, request: Request, findings: Findings) -> Iterator[st
 def _of_classes(request: Request, findings: Findings) -> Iterator[str]:
     labels, predicted, positive = findings.seen["label"], findings.seen["predicted"], request.positive
     if request.task == "multiclass":
+        if alike := _alike(request.classes or ()):
+            yield f"Names that differ only in case or spacing are separate classes: {alike}."
         if (
             labels
             and predicted
@@ -161,15 +163,18 @@ def _of_keys(findings: Findings) -> Iterator[str]:
                 "ids may have become one key. Write the ids again from their source, in full."
             )
     for topic, found in findings.seen.items():
-        if topic.startswith("slices/"):
-            by_case: dict[str, list[str]] = {}
-            for key in found:
-                by_case.setdefault(" ".join(key.casefold().split()), []).append(key)
-            if alike := sorted(sorted(keys) for keys in by_case.values() if len(keys) > 1):
-                yield (
-                    f"Keys of --by {topic.partition('/')[2]} that differ only in case or spacing are separate slices: "
-                    f"{listed(' and '.join(map(repr, keys)) for keys in alike)}."
-                )
+        if topic.startswith("slices/") and (alike := _alike(found)):
+            name = topic.partition("/")[2]
+            yield f"Keys of --by {name} that differ only in case or spacing are separate slices: {alike}."
+
+
+def _alike(names: Iterable[str]) -> str:
+    families: dict[str, list[str]] = {}
+    for name in names:
+        families.setdefault(" ".join(name.casefold().split()), []).append(name)
+    return listed(
+        sorted(" and ".join(map(repr, sorted(each))) for each in families.values() if len(each) > 1)
+    )
 
 
 def nothing_to_measure(request: Request, findings: Findings) -> str | None:

@@ -112,7 +112,7 @@ def _rows_of(source: Source, request: Request, place: _Place, findings: Findings
         findings.counts["comments"] += block.comments
         place.rows, place.lines = place.rows + rows.size, place.lines + block.line_count
         if rows.size:
-            if request.task == "regression":
+            if request.task in ("regression", "ranking"):
                 total_row.add(rows.columns)
             yield rows
     findings.warnings += total_row.doubts(place.file)

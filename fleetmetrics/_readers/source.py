@@ -17,7 +17,7 @@ import pyarrow as pa
 from .blocks import Block, LineError
 
 STDIN = Path("-")
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**19
 MOST_ROW_BYTES = 16 * 2**20
 #: How many lines are looked at to learn what a file is.
 HEAD_LINES = 100

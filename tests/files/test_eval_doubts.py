@@ -150,7 +150,7 @@ def test_binary_ids(cli):
 @pytest.mark.parametrize("end", ["\n", "\r", "\r\n"])
 @pytest.mark.parametrize("flags", [[], ["--skip-invalid"]])
 def test_a_quote_that_is_never_closed_is_an_error(cli, end, flags):
-    rows = " / ".join(["label,score,note", "1,0.9,a" * 4, '0,0.2,"b', "0,0.1,c" * 4])
+    rows = " / ".join(["label,score,note", *["1,0.9,a"] * 4, '0,0.2,"b', *["0,0.1,c"] * 4])
     assert "line 6: a quote" in cli("eval", text(rows, end=end), *flags).refusal
     assert "line 6: a quote" in cli("eval", text(rows + '"', end=end), *flags).refusal
 
@@ -220,4 +220,5 @@ def test_a_spreadsheet_of_prices(cli):
     rows = "id,pred,label / a,10.5,12 / b,20,19"
     assert not warnings_of(cli("eval", text(rows + " / c,30,33"), "--task", "regression"))
     assert "a total" in warnings_of(cli("eval", text(rows + " / Total,30.5,31"), "--task", "regression"))
+    assert "a total" in warnings_of(cli("eval", "a.csv", "--task", "ranking", "--group", "id"))
     assert "thousands" in cli("eval", text(rows + ' / c,"1,030.5",1'), "--task", "regression").refusal

@@ -129,6 +129,9 @@ def test_classes_that_do_not_fit(cli):
     assert "--score a,b,c" in run(counted_from_one).refusal
     assert "--predicted pred" in run("label,pred / cat,cat / dog,cat").refusal
 
+    assert "no rows" in run("label,pred", "--predicted pred").refusal
+    assert "'Cat' and 'cat'" in warnings_of(run("label,pred / cat,Cat / dog,dog", "--predicted pred"))
+
     ragged = 'label,prob / 0,"[0.8,0.1,0.1]" / 1,"[0.5,0.5]" / ?,"[0.8,0.1,0.1]"'
     assert "a list of 3 probabilities" in run(ragged).refusal
     assert run(ragged, "--skip-invalid").figures.items() >= {"acc": 1, "omitted": 2}.items()
