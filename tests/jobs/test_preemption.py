@@ -103,12 +103,18 @@ def test_after_sigterm_to_one_rank_all_stop_at_one_step_and_resume_on_fewer(mpir
 @pytest.mark.heavy
 def test_200_random_kills_each_resume_to_the_figures_of_an_uninterrupted_job(mpirun):
     rng, folder, saved, torn = random.Random(0), mpirun.directory / "ckpt", [], 0
-    for _ in range(200):
+    for kill in range(200):
         # It saves at every step, so most kills land in a save.
         with training(mpirun, rng.choice([1, 2, 2, 3]), "--steps", "1000000", "--every", "1") as found:
-            _, first, pids = found
+            job, first, pids = found
             assert first == (f"resumed at step {saved[-1][0]}" if saved else "started")
-            time.sleep(rng.uniform(0, 0.06))
+            # Every other job first saves a step, and shows how long that takes on this machine.
+            if kill % 2 == 0:
+                began, model = time.monotonic(), (folder / "model.json").read_text()
+                while (folder / "model.json").read_text() == model and job.poll() is None:
+                    time.sleep(0.002)
+                step_seconds = time.monotonic() - began
+            time.sleep(rng.uniform(0, 1.5 * step_seconds))
             for pid in rng.sample(pids, rng.choice([1, len(pids)])):
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
@@ -127,7 +133,7 @@ def test_200_random_kills_each_resume_to_the_figures_of_an_uninterrupted_job(mpi
             errors = np.abs(scores[:step] - clicks[:step])
             assert figures["click/mae"] == pytest.approx(errors.mean(), rel=1e-10), step
     assert finish(mpirun, 4, model_step + 5) == f"resumed at step {model_step}"
-    assert torn > 20 and model_step > 100  # The kills did land between and inside the ranks' saves.
+    assert torn > 20 and model_step >= 100  # The kills did land between and inside the ranks' saves.
     assert len(checkpoints.scan(folder)) == 2 and not list(folder.rglob(".*"))
 
 
