@@ -254,7 +254,7 @@ class Key(Column):
         return batch.keys(name).shape
 
     def read(self, batch: Batch, name: str, shape: Shape, lead: str) -> Array:
-        """Until they are converted, the values are places in the column as it was given."""
+        """The values are places in the column as it was given."""
         keys = batch.keys(name)
         if not leads(keys.shape, shape):
             raise mismatch(lead, shape, name, keys.shape)
@@ -269,7 +269,8 @@ class Key(Column):
         return None if missing is None else missing[values]
 
     def converted(self, rows: Rows, name: str) -> Array:
-        return rows.keys(name).values()
+        rows.keys(name)  # This checks them. `Rows` gives each row's key only if it is asked for.
+        return rows[name]
 
     def shown(self, batch: Batch, name: str, value: Any) -> str:
         return batch.keys(name).shown(value)

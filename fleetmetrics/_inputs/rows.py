@@ -68,7 +68,7 @@ class Rows:
             self._values[name] = column.converted(self, name)
 
     def __getitem__(self, name: str) -> Array:
-        return self._values[name]
+        return self._keys[name].values() if name in self._keys else self._values[name]
 
     def __len__(self) -> int:
         return math.prod(self.shape) if self.kept_rows is None else len(self.kept_rows)

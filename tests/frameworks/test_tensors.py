@@ -80,6 +80,32 @@ def test_every_function(convert, dtype):
     assert counter.tolist() == [1.5, 3]
 
 
+@every_dtype
+@pytest.mark.parametrize("convert", [from_torch, from_paddle, from_jax])
+def test_batches_of_tokens_and_pixels(convert, dtype):
+    rng = np.random.default_rng(0)
+    logits, ids = rng.integers(-16, 16, (3, 5, 7)) / 8, rng.integers(0, 7, (3, 5))
+    ids[0, 2:], weight = -100, np.array([1, 0.5, 2])
+    counted = (ids != -100) * weight[:, None]
+    truth = ((logits.argmax(-1) == ids) * counted).sum() / counted.sum()
+    for axis, pred in ((-1, logits), (1, logits.transpose(0, 2, 1))):
+        tensor = convert(pred, dtype)
+        for given in (tensor, tensor * 1):  # Strided, and then contiguous.
+            options = {"class_axis": axis, "ignore_index": -100}
+            scope = fm.Scope(
+                {
+                    "a": fm.Accuracy(**options),
+                    "c": fm.Sliced(fm.Classification(7, **options)),
+                    "p": fm.Perplexity(**options),
+                }
+            )
+            scope.observe(given, convert(ids, dtype), convert(weight, dtype), by=["x", "y", "x"])
+            figures = scope.compute_local()
+            assert [figures[f"{name}/acc"] for name in scope] == pytest.approx([truth] * 3)
+            assert (figures["a/count"], figures["c/x/count"]) == (12, 7)
+    assert fm.CTR()(convert(np.array(0.25), dtype), convert(np.array(1), dtype))["mae"] == 0.75
+
+
 def test_tensors_on_the_cpu_are_not_copied():
     for convert, address in (
         (from_torch, "data_ptr"),
