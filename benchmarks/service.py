@@ -50,7 +50,7 @@ def long_run(folder: Path, driver: Any) -> None:
         writer.append(entry(step))
     with server(writer.folder) as (pid, address):
         start = time.perf_counter()
-        driver.get(address)
+        driver.get(f"{address}?charts={CHARTS}")
         until(lambda: last_steps_drawn(driver) == [ENTRIES - 1] * CHARTS)
         until(lambda: driver.find_elements("css selector", "#slices .trend"))
         seconds = time.perf_counter() - start
@@ -76,7 +76,7 @@ def long_run(folder: Path, driver: Any) -> None:
 def record_to_page(folder: Path, driver: Any) -> None:
     metric, times = fm.CTR(), []
     with server(folder / "live") as (_, address):
-        driver.get(address)
+        driver.get(f"{address}?charts={CHARTS}")
         for step in range(12):
             metric.update([0.25, 0.75], [0, 1])
             time.sleep(0.05 * step)  # So that it meets every moment between two of the page's polls.

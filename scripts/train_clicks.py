@@ -54,7 +54,7 @@ def main() -> None:
         fleet.worker_index() == fleet.worker_num() - 1,
     )
     weights = np.random.default_rng(2).normal(0, 0.15, FEATURES + 1)
-    scope = fm.Scope({"click": fm.ErrorBars(fm.CTR()), "land": fm.Sliced(fm.CTR(), by="country")})
+    scope = fm.Scope({"click": fm.ErrorBars(fm.CTR()), "land": fm.Sliced(fm.AUC(), by="country")})
 
     for step in range(1, args.steps + 1):
         features, click, user, country = impressions(rng, step > args.steps / 3)

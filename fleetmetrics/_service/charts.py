@@ -18,6 +18,8 @@ from .columns import Columns
 _STRETCHES = 200
 #: Figures are fetched this many at a time, which bounds the memory that a request takes.
 _AT_ONCE = 24
+#: Within a metric these come first, in this order.
+_HEADLINES = ("auc", "acc", "ne", "logloss", "copc", "f1", "rmse")
 #: These say how far the other figures can be trusted, and not how the model does.
 _BOOKKEEPING = (
     "count",
@@ -57,10 +59,16 @@ def headlines_first(figures: Iterable[Figure]) -> list[str]:
     """Each metric's first figure, then each one's second, and so on."""
     by_name = {figure.name: figure for figure in figures}
     seen: Counter[tuple[str, bool]] = Counter()
+    metrics = {
+        metric: place for place, metric in enumerate(dict.fromkeys(f.metric for f in by_name.values()))
+    }
     order = {}
-    for name in without_bands(by_name):
+    places = {figure: place for place, figure in enumerate(_HEADLINES)}
+    for name in sorted(
+        without_bands(by_name), key=lambda name: places.get(by_name[name].figure, len(places))
+    ):
         group = by_name[name].metric, by_name[name].figure in _BOOKKEEPING
-        order[name] = group[1], seen[group]
+        order[name] = group[1], seen[group], metrics[group[0]]
         seen[group] += 1
     return sorted(order, key=order.__getitem__)
 

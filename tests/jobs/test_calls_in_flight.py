@@ -5,6 +5,7 @@ import pytest
 import fleetmetrics as fm
 from fleetmetrics._runs.reader import Reader
 
+from ..cases import ROOT
 from ..launching import run_alone
 
 METRIC = "import fleetmetrics as fm; metric = fm.Mean(); metric.update([1.0])\n"
@@ -66,6 +67,7 @@ def test_it_progresses_and_mixes_with_the_jobs_own_collectives(mpirun):
     assert [outcome.said(rank) for rank in range(3)] == [["{3}"]] * 3
 
 
+@pytest.mark.heavy
 def test_without_thread_support_it_completes_in_the_call_and_says_so_once(mpirun, tmp_path):
     source = """
         import threading
@@ -94,6 +96,7 @@ def test_an_error_is_printed_unless_it_is_read(tmp_path):
 
 
 @pytest.mark.parametrize(("end", "cause"), [("sys.exit()", "exited"), ("1 / 0", "raised ZeroDivisionError")])
+@pytest.mark.heavy
 def test_a_job_that_ignores_its_futures_still_ends_when_a_rank_does(mpirun, tmp_path, end, cause):
     source = f"""
         fleet.init()
@@ -165,6 +168,7 @@ def test_a_full_disk_is_reported_and_the_job_goes_on(tmp_path):
     assert [row["step"] for row in fm.history(tmp_path / "run")] == [0, 1, 5]
 
 
+@pytest.mark.heavy
 def test_a_crash_is_noted_and_a_restart_supersedes(tmp_path):
     source = """
         for step in range({}):
@@ -176,6 +180,7 @@ def test_a_crash_is_noted_and_a_restart_supersedes(tmp_path):
     assert counts(tmp_path) == [1, 1, 2, 2] and ending(tmp_path).error is None
 
 
+@pytest.mark.heavy
 def test_forked_children_and_exit_hooks_record_too(tmp_path):
     source = """
         import atexit, multiprocessing, warnings
@@ -195,3 +200,13 @@ def test_forked_children_and_exit_hooks_record_too(tmp_path):
     assert run_alone(tmp_path, source, METRIC, env={"FLEETMETRICS_WORLD": "single"}).quiet().said(0) == ["20"]
     assert [len(fm.history(tmp_path / run)) for run in ("parent", "run", "late")] == [20] * 3
     assert len(list((tmp_path / "parent").iterdir())) == 1
+
+
+@pytest.mark.heavy
+def test_the_job_of_make_watch_records_its_broken_country(mpirun, tmp_path):
+    mpirun.python(
+        2, ROOT / "scripts/train_clicks.py", "--steps", 300, "--seconds", 0, "--learning-rate", 0.5
+    ).quiet()
+    last = fm.history(tmp_path / "runs/clicks")[-1]
+    assert last["step"] == 300 and last["click/auc_low"] < last["click/auc"] < last["click/auc_high"]
+    assert last["land/br/auc"] < 0.65 < last["land/de/auc"]

@@ -5,7 +5,8 @@ import { colourOf } from "./runs.js";
 import { bindSearch, get, setView, view, zoom } from "./view.js";
 
 const CONFIG = { displayModeBar: false, doubleClick: false, showTips: false, responsive: true };
-const most = () => Number(view.get("charts")) || 8;
+const columns = () => getComputedStyle(byId("charts")).gridTemplateColumns.split(" ").length;
+const most = () => Number(view.get("charts")) || 2 * Math.max(columns(), 2);
 
 // Plotly reads tags and entities in a name.
 const asText = (name) => name.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
@@ -47,7 +48,7 @@ function layout() {
   const axis = { gridcolor: colour("--line"), zeroline: false, nticks: 6 };
   const { from, to } = zoom();
   return {
-    margin: { l: 48, r: 14, t: 8, b: 26, pad: 4 },
+    margin: { l: 48, r: 20, t: 8, b: 26, pad: 4 },
     font: { family: "system-ui, sans-serif", size: 11, color: colour("--quiet") },
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",

@@ -26,7 +26,7 @@ async function refresh() {
   const all = await get("api/runs");
   showRuns(all);
   const runs = chosenRuns();
-  const state = JSON.stringify([`${view}`, dark.matches, all.length, runs.map((run) => [run.name, run.entries, run.time])]);
+  const state = JSON.stringify([`${view}`, dark.matches, innerWidth, all.length, runs.map((run) => [run.name, run.entries, run.time])]);
   if (state === drawn || isDragging()) return;
   await Promise.all([showCharts(runs), showDetails(runs)]);
   drawn = state;

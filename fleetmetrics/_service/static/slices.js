@@ -41,7 +41,11 @@ function fill(row, slice, lowerIsBetter) {
   for (const [cell, difference] of [[change, slice.change], [fromBest, slice.from_best]]) {
     cell.textContent = (difference > 0 ? "+" : "") + number(difference, 3);
   }
-  change.className = curve.className = !slice.change ? "" : slice.change > 0 === lowerIsBetter ? "worse" : "better";
+  change.className = !slice.change ? "" : slice.change > 0 === lowerIsBetter ? "worse" : "better";
+  // A slice that rose and then gave most of that back has not got better.
+  const known = slice.trend.filter((each) => each !== null);
+  fromBest.className = Math.abs(slice.from_best) > (Math.max(...known) - Math.min(...known)) / 2 ? "worse" : "";
+  curve.className = fromBest.className || change.className;
   curve.replaceChildren(trend(slice.trend));
 }
 
