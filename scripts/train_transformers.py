@@ -28,9 +28,8 @@ class Digits(torch.nn.Module):  # type: ignore[misc]
 def figures_of(gathered: Any) -> dict[str, float]:
     metric = fm.Accuracy()
     metric.update(gathered.predictions, gathered.label_ids)
-    return (
-        metric.compute_local()
-    )  # These are all the rows. fleet.compute would count them once for each rank.
+    # These are all the rows. fleet.compute would count them once for each rank.
+    return metric.compute_local()
 
 
 def main(compute_metrics: Callable[[Any], dict[str, float]] = figures_of) -> None:
