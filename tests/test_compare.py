@@ -98,7 +98,9 @@ def test_slices_are_flagged_by_holms_method():
     p = np.array([found[f"{key}/mean/p"] for key in range(40)])
     adjusted = np.maximum.accumulate(np.sort(p) * np.arange(40, 0, -1))[p.argsort().argsort()]
     flagged = [found.verdicts[f"{key}/mean"] != "no clear difference" for key in range(40)]
-    assert flagged == (adjusted < 0.05).tolist() and 0 < sum(flagged) < (p < 0.05).sum()
+    # A slice's own p may be raised first, for heavy tails, but these values have none to speak of.
+    assert (flagged <= (adjusted < 0.05)).all() and (flagged >= (adjusted < 0.002)).all()
+    assert 0 < (adjusted < 0.002).sum() <= sum(flagged) < (p < 0.05).sum()
 
 
 def test_dumps_of_other_world_sizes_orders_and_kinds_of_id_are_paired(tmp_path):

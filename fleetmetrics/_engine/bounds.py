@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from .._figures.jackknife import ENDINGS, RESTS_ON_ONE_FOLD, TOO_FEW_UNITS, Jackknife, Tally, used_folds
-from .._figures.meanings import Meaning, is_estimate, meaning_of
+from .._figures.meanings import QUANTILE, Meaning, family, is_estimate, meaning_of
 from .._figures.selection import Selection
 from .._figures.table import Block
-from .._state.leaving_out import leaving_out
+from .._state.leaving_out import keeping_only, leaving_out
 from .._state.packing import join
+from .._state.store import Store
 from .._types import Arrays
 from .definition import Definition
 
@@ -27,38 +28,55 @@ class Bounds:
     def __init__(self, inner: Definition, store: Any, wanted: Selection, confidence: float) -> None:
         self._inner, self._wanted, self._confidence = inner, wanted, confidence
         self._tally = Tally(*(store.children[name].array[0] for name in Tally._fields))
-        self._folds = store.children["folds"].folds
-        self._without = leaving_out(store.children["folds"].inner, self._folds)
+        self._folded, self._folds = store.children["folds"].inner, store.children["folds"].folds
+        self._without = leaving_out(self._folded, self._folds)
         self._blocks = inner.figures(self._without(None), with_estimates(wanted))
 
-    @cached_property
-    def _shifts(self) -> list[Arrays]:
-        """For each block and figure, how far each slot moves as each fold is left out."""
+    def _moved(self, store_of: Callable[[int], Store]) -> list[Arrays]:
+        """For each block and figure, how far each slot is from its own value in the store of each fold."""
         values = [{n: np.array(v, float) for n, v in block.columns.items()} for block in self._blocks]
-        shifts = [{n: np.full((self._folds, len(v)), np.nan) for n, v in own.items()} for own in values]
+        moved = [{n: np.full((self._folds, len(v)), np.nan) for n, v in own.items()} for own in values]
         wanted = with_estimates(self._wanted).of_any_size()
         places: dict[int, Any] = {}
         for fold in range(self._folds):
             try:
-                blocks = self._inner.figures(self._without(fold), wanted)
-            except ZeroDivisionError:  # In a user's code, where this fold held all the rows.
+                blocks = self._inner.figures(store_of(fold), wanted)
+            except ZeroDivisionError:  # In a user's code, where no rows are left.
                 continue
             for index, block in enumerate(blocks):
                 if index not in places:
                     places[index] = _places(self._blocks[index].keys, block.keys)
                 for name in values[index].keys() & block.columns.keys():
                     found = np.array(block.columns[name], float)[places[index]]
-                    shifts[index][name][fold] = found - values[index][name]
-        return shifts
+                    moved[index][name][fold] = found - values[index][name]
+        return moved
+
+    @cached_property
+    def _shifts(self) -> list[Arrays]:
+        return self._moved(self._without)
+
+    @cached_property
+    def _alone(self) -> list[Arrays]:
+        return self._moved(keeping_only(self._folded, self._folds))
+
+    def _is_from_summary(self, index: int, figure: str) -> bool:
+        """Kept rows give the same for a fold alone as without it."""
+        return np.array_equal(self._alone[index][figure], self._shifts[index][figure])
 
     def _jackknife(self, index: int, figure: str) -> Jackknife:
+        columns = self._blocks[index].columns
         with np.errstate(all="ignore"):
             shifts = self._shifts[index]
             telling = [shifts["count"]] if "count" in shifts else list(shifts.values())
             with_rows = np.logical_or.reduce([np.abs(each) > 0 for each in telling])
-            value = np.array(self._blocks[index].columns[figure], float)
-            used = used_folds(value, shifts[figure], with_rows)
-        return Jackknife(shifts[figure], used, self._confidence, self._tally)
+            if family(figure) == QUANTILE and "count" in shifts and not self._is_from_summary(index, figure):
+                # A quantile moves in steps, and mostly not at all. So shift it as a mean of the folds' own would.
+                odds = -shifts["count"] / (np.array(columns["count"]) + shifts["count"])
+                own, used = np.where(with_rows, -odds * self._alone[index][figure], 0), with_rows
+            else:
+                own = shifts[figure]
+                used = used_folds(np.array(columns[figure], float), own, with_rows)
+        return Jackknife(own, used, self._confidence, self._tally)
 
     def blocks(self, meanings: Mapping[str, Mapping[str, Meaning]]) -> list[Block]:
         return [

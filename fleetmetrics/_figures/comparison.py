@@ -100,7 +100,7 @@ class Comparison:
     def slice_tests(self) -> list[Difference]:
         """The main figures of all slices that have an interval, the clearest change first."""
         tests = (each for each in self.differences if each.slice is not None and self.is_judged(each))
-        return sorted(tests, key=lambda each: each.p or 0)
+        return sorted(tests, key=lambda each: each.strict_p)
 
     @cached_property
     def _flagged(self) -> dict[str, float]:
@@ -108,7 +108,7 @@ class Comparison:
         flagged = {}
         for place, each in enumerate(self.slice_tests):
             level = _level(each) / (len(self.slice_tests) - place)
-            if (each.p or 0) >= level:
+            if each.strict_p >= level:
                 break
             flagged[each.name] = level
         return flagged

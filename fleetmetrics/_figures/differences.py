@@ -10,7 +10,7 @@ import numpy as np
 
 from .._state.packing import join
 from .._types import Array
-from .jackknife import ENDINGS, TOO_FEW_UNITS, Jackknife, error_of_difference
+from .jackknife import ENDINGS, TOO_FEW_UNITS, Jackknife, error_of_difference, for_far_tails
 from .meanings import Meaning, is_estimate, meaning_of
 from .reasons import first_reasons
 from .table import Block, key_text
@@ -33,6 +33,8 @@ class Difference(NamedTuple):
     low: float | None = None
     high: float | None = None
     p: float | None = None
+    #: The p that is weighed against those of all the other slices. It is never less than `p`.
+    strict_p: float = math.nan
     #: Where some value is best: the p of the two figures' midpoint being that value. If it is, neither is nearer.
     p_of_side: float = 0.0
     confidence: float | None = None
@@ -122,9 +124,8 @@ def differences(old: Series, new: Series) -> Iterator[Difference]:
     if isinstance(best, float):
         side = _p_of_side(first, second, np.add(before, after) - 2 * best)
     too_few = (first.has_too_few() | second.has_too_few()) & ~np.isnan(change)
-    columns = (change - margin, change + margin, error.p(change), side, too_few)
-    for each, low, high, p, p_of_side, is_few in zip(plain, *(c.tolist() for c in columns), strict=True):
-        reason = TOO_FEW_UNITS if is_few else each.reason
-        yield each._replace(
-            low=low, high=high, p=p, p_of_side=p_of_side, confidence=confidence, reason=reason
-        )
+    strict = for_far_tails(error, first, second).p(change)
+    columns = (change - margin, change + margin, error.p(change), strict, side)
+    for each, is_few, *values in zip(plain, too_few.tolist(), *(c.tolist() for c in columns), strict=True):
+        tested = dict(zip(("low", "high", "p", "strict_p", "p_of_side"), values, strict=True))
+        yield each._replace(**tested, confidence=confidence, reason=TOO_FEW_UNITS if is_few else each.reason)

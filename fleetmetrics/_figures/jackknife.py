@@ -59,12 +59,25 @@ class Jackknife(NamedTuple):
         needed = min(max(len(self.used) // 2, 2), _ENOUGH_FOLDS)
         return np.asarray(self.used.sum(axis=0) < needed)
 
+    def _gaps(self) -> Array:
+        return np.where(self.used, self.shifts - self.shifts.sum(axis=0) / self.used.sum(axis=0), 0)
+
     def error(self) -> Error:
         folds = np.maximum(self.used.sum(axis=0), 2)
         with np.errstate(all="ignore"):
-            gaps = np.where(self.used, self.shifts - self.shifts.sum(axis=0) / folds, 0)
-            stderr = np.sqrt((gaps * gaps).sum(axis=0) * (folds - 1) / folds)
+            stderr = np.sqrt((self._gaps() ** 2).sum(axis=0) * (folds - 1) / folds)
         return Error(np.where(self.has_too_few() | np.isinf(stderr), np.nan, stderr), folds - 1)
+
+    def effective_degrees(self) -> Array:
+        """1 where one fold makes all the variance, and about the folds' number where their shifts are normal."""
+        with np.errstate(all="ignore"):
+            squares = self._gaps() ** 2
+            shares = squares / squares.sum(axis=0)
+            return np.asarray(3 / (shares * shares).sum(axis=0) - 2)
+
+    def until(self, later: Jackknife) -> Jackknife:
+        """Give that of the difference."""
+        return self._replace(shifts=later.shifts - self.shifts, used=self.used | later.used)
 
 
 def used_folds(value: Array, shifts: Array, with_rows: Array) -> Array:
@@ -79,5 +92,17 @@ def error_of_difference(a: Jackknife, b: Jackknife) -> Error:
     if len(a.shifts) != len(b.shifts):
         return Error(np.hypot(own_a.stderr, own_b.stderr), np.minimum(own_a.degrees, own_b.degrees))
     with np.errstate(all="ignore"):
-        paired = a._replace(shifts=b.shifts - a.shifts, used=a.used | b.used).error()
+        paired = a.until(b).error()
     return paired._replace(stderr=np.where(np.isnan(own_a.stderr + own_b.stderr), np.nan, paired.stderr))
+
+
+def for_far_tails(error: Error, a: Jackknife, b: Jackknife) -> Error:
+    """Give the error of their difference with fewer degrees of freedom, if a few folds dominate it or them.
+
+    Student's t is good near 95%. Among hundreds of slices the test is at 99.99%, where a slice with one huge user or
+    a few positives passes it far too often.
+    """
+    parts = (a, b, a.until(b)) if len(a.shifts) == len(b.shifts) else (a, b)
+    return error._replace(
+        degrees=np.fmin.reduce([error.degrees, *(each.effective_degrees() for each in parts)])
+    )

@@ -29,6 +29,9 @@ class Meaning:
         return f"Meaning({self.better!r}, interval={self.interval!r}, text={self.text!r})"
 
 
+#: The family of p50, p99_9 and their like.
+QUANTILE = "p#"
+
 _HIGHER = {
     "auc": "The chance that a positive scores above a negative. 0.5 is a coin toss.",
     "gauc": "The AUC within each group, averaged by the groups' sizes.",
@@ -70,6 +73,7 @@ _LOWER = {
 _NEITHER = {
     "actual_ctr": "The share of rows that are positive.",
     "predicted_ctr": "The mean predicted probability.",
+    QUANTILE: "The value that this percentage of the rows do not pass.",
     "mean": "The weighted mean of the values.",
 }
 _NO_INTERVAL = (
@@ -91,7 +95,8 @@ _UNKNOWN = Meaning()
 def family(figure: str) -> str:
     """Give a figure's name without its class or its cut-off: "f1" for "3/f1", and "ndcg_#" for "ndcg_10"."""
     words = [word for word in figure.split("/") if not word.isdecimal() and word != "{}"]
-    return re.sub(r"_\d+$", "_#", words[-1]) if words else ""
+    last = words[-1] if words else ""
+    return QUANTILE if re.fullmatch(r"p\d+(_\d+)?", last) else re.sub(r"_\d+$", "_#", last)
 
 
 def meaning_of(figure: str, declared: Mapping[str, Meaning] | None = None) -> Meaning:
@@ -106,7 +111,7 @@ def is_estimate(meaning: Meaning, values: Iterable[object]) -> bool:
 
 
 #: The figures that lead a report, most telling first.
-_MAIN = "auc gauc ndcg_# ne perplexity rmse r2 acc f1 copc map mrr ece mae logloss p50 p99 mean".split()  # noqa: SIM905
+_MAIN = "auc gauc ndcg_# ne perplexity rmse r2 acc f1 copc map mrr ece mae logloss p# mean".split()  # noqa: SIM905
 _MOST_MAIN = 4
 
 

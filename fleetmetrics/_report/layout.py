@@ -110,7 +110,7 @@ def _place(comparison: Comparison, each: Difference) -> tuple[int, float]:
     """Flagged slices lead, the worse ones first. Any other may have moved far by chance, so its p ranks it."""
     verdict = comparison.verdict(each)
     if verdict == UNCLEAR:
-        return 2, each.p or 0
+        return 2, each.strict_p
     return {WORSE: 0, UNTESTED: 3}.get(verdict, 1), 0 if math.isnan(each.diff) else -abs(each.diff)
 
 

@@ -22,19 +22,35 @@ Without = Callable[[int | None], Store]
 
 
 def leaving_out(store: Store, folds: int) -> Without:
+    return _by_leaf(store, folds, _of_leaf)
+
+
+def keeping_only(store: Store, folds: int) -> Callable[[int], Store]:
+    """The same for each fold alone. Kept rows have no such summary, and give that of the other folds."""
+    return _by_leaf(store, folds, lambda leaf, _: partial(_alone, leaf, folds))
+
+
+def _by_leaf(store: Store, folds: int, of_leaf: Callable[[Store, int], Without]) -> Without:
     if isinstance(store, Summary):
         return partial(_of_summary, store, folds)
     if isinstance(store, Branch):
-        children = {name: leaving_out(child, folds) for name, child in store.children.items()}
+        children = {name: _by_leaf(child, folds, of_leaf) for name, child in store.children.items()}
         return partial(_of_branch, store, folds, children)
     if isinstance(store, SliceStore):
-        inner = leaving_out(store.exact(), folds)
+        inner = _by_leaf(store.exact(), folds, of_leaf)
         return lambda fold: SliceStore(store.table, inner(fold), store.limits)
+    return of_leaf(store, folds)
+
+
+def _of_leaf(store: Store, folds: int) -> Without:
     if isinstance(store, Dense):
         return _of_dense(store, folds)
-    if isinstance(store, Sparse):
-        return _of_sparse(store, folds)
-    return partial(_added_up, store, folds)
+    return _of_sparse(store, folds) if isinstance(store, Sparse) else partial(_added_up, store, folds)
+
+
+def _alone(store: Store, folds: int, fold: int | None) -> Store:
+    slot, own = np.divmod(np.arange(store.slots), folds)
+    return regrouped(store, np.where(own == fold, slot, -1), store.slots // folds)
 
 
 def _added_up(store: Store, folds: int, fold: int | None) -> Store:
