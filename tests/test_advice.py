@@ -79,9 +79,44 @@ def test_eval_accepts_the_same_rounding(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["logloss"] == pytest.approx(np.log(2) / 3)
 
 
+def test_every_metric_of_probabilities_accepts_the_same_rounding():
+    near, exact = np.array([[1.00001, -1e-5], [0.25, 0.75]]), np.array([[1, 0], [0.25, 0.75]])
+    for make, label in (
+        (fm.Calibration, [0, 0]),
+        (lambda: fm.MulticlassAUC(2), [0, 1]),
+        (lambda: fm.MultiLabel(2), np.eye(2)),
+    ):
+        assert make()(near, label) == pytest.approx(make()(exact, label), abs=1e-4)
+    assert fm.Accuracy()(near[0], [1, 0])["acc"] == 1
+    assert fm.CTR(soft_labels=True)([0.5, 0.5], near[0])["actual_ctr"] == 0.5
+
+
+def test_labels_that_are_shares():
+    assert "soft_labels=True" in refusal(fm.CTR(), [0.25], [0.4])
+    assert fm.CTR(soft_labels=True)([0.25], [0.4])["logloss"] == pytest.approx(
+        -0.4 * np.log(0.25) - 0.6 * np.log(0.75)
+    )
+
+
+def test_classes_that_are_numbered_from_one():
+    label = np.array([1, 2, 3])
+    label = advised(r"pass (label - \d)", refusal(fm.Classification(3), np.eye(3), label), label=label)
+    assert fm.Classification(3)(np.eye(3), label)["acc"] == 1
+
+
+def test_ragged_lists():
+    pa = pytest.importorskip("pyarrow")
+    message = refusal(fm.Ranking(), pa.array([[-2, -1], [3, 2, 1]]), pa.array([[0, 1], [0, 1, 0]]))
+    assert message.endswith("Pad the lists to one length, and give the padding a weight of 0")
+    assert (
+        fm.Ranking()([[-2, -1, 0], [3, 2, 1]], [[0, 1, 0], [0, 1, 0]], [[1, 1, 0], [1, 1, 1]])["mrr"] == 0.75
+    )
+
+
 def test_a_larger_overshoot_is_not_taken_for_logits_first():
     pred = np.r_[P[:-1], 1.001]
-    assert re.search(r"from 0 to 1\. If it has only overshot, clip", refusal(fm.CTR(), pred, Y))
+    for kind in (fm.CTR, fm.Accuracy, fm.Calibration):
+        assert re.search(r"from 0 to 1\. If it has only overshot, clip", refusal(kind(), pred, Y))
     assert fm.CTR()(pred.clip(0, 1), Y)["mse"] == pytest.approx(np.mean((np.r_[P[:-1], 1] - Y) ** 2))
 
 

@@ -12,8 +12,7 @@ def difference(name: str, shape: Shape) -> str:
     return f"{name}[{rows}, 1] - {name}[{rows}, 0]"
 
 
-def for_scores(scores: Array, for_logits: str) -> str:
-    least, greatest = scores.min(), scores.max()
+def for_scores(least: float, greatest: float, for_logits: str) -> str:
     if least >= -0.05 and greatest <= 1.05:
         return f"If it has only overshot, clip it to that range. {for_logits}"
     return f"{for_logits}. For percentages, divide by 100" if least >= 0 and greatest <= 100 else for_logits
@@ -23,7 +22,8 @@ def for_labels(name: str, labels: Array, classes: int | None, has_weight: bool) 
     """Give sentences to follow what the labels must be, or nothing."""
     seen = np.unique(labels)
     if not (np.isfinite(seen) & (seen == np.trunc(seen))).all():
-        return ""
+        is_shares = classes == 2 and labels.ndim == 1 and seen[0] >= 0 and seen[-1] <= 1
+        return ". For shares of positives, AUC and CTR take soft_labels=True" if is_shares else ""
     values, cures = list(map(int, seen.tolist())), []
     if set(values) <= {-1, 1} and classes in (None, 2):
         cures.append(f"If -1 is the negative class, pass {name} > 0")

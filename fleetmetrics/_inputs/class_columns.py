@@ -38,6 +38,8 @@ def class_ids(rows: Rows, name: str, classes: int | None) -> Array:
         good = (ids >= 0) & (ids.astype(np.float64) < (classes or 2.0**63))
         good &= ids == np.trunc(ids) if ids.dtype.kind == "f" else True
         span = f"to {classes - 1}" if classes else "up"
+        if ids.min() >= 1 and ids.max() == classes:
+            span += f". If the classes are numbered from 1, pass {name} - 1"
         rows.require(name, good, f"a class id, from 0 {span}{_cure(name, ids[~good])}")
     return ids.astype(np.int64, copy=False)
 

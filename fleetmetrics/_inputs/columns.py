@@ -137,15 +137,20 @@ class Score(Column):
         )
 
 
-def require_probabilities(rows: Rows, name: str, for_logits: str) -> None:
-    """Refuse values that are outside 0 to 1 by more than rounding, and clip the rest. `for_logits` is a sentence."""
-    values = rows[name]
-    if not values.size or (values.min() >= 0 and values.max() <= 1):
-        return
-    good = (values >= -ROUNDING) & (values <= 1 + ROUNDING)
+def refuse_improbable(rows: Rows, name: str, least: Array, greatest: Array, for_logits: str) -> None:
+    """Refuse a row that is outside 0 to 1 by more than rounding. `for_logits` is a sentence of advice."""
+    good = (least >= -ROUNDING) & (greatest <= 1 + ROUNDING)
     if not good.all():
-        rows.require(name, good, f"a probability, from 0 to 1. {advice.for_scores(values, for_logits)}")
-    rows.correct(name, np.clip(values, 0, 1))
+        cure = advice.for_scores(least.min(), greatest.max(), for_logits)
+        rows.require(name, good, f"a probability, from 0 to 1. {cure}")
+
+
+def require_probabilities(rows: Rows, name: str, for_logits: str) -> None:
+    """Refuse values that are no probabilities, and clip those that rounding has taken out of range."""
+    values = rows[name]
+    if values.size and (values.min() < 0 or values.max() > 1):
+        refuse_improbable(rows, name, values, values, for_logits)
+        rows.correct(name, np.clip(values, 0, 1))
 
 
 class Probability(Column):

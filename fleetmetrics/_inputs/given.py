@@ -33,7 +33,7 @@ def as_rows(elements: Given, lengths: Array, is_null: Array) -> Given:
         first, odd = np.flatnonzero(~is_null)[[0, (lengths != width).argmax()]]
         raise ValueError(
             f"row {first} is a list of {width}, and row {odd} of {lengths[lengths != width][0]}. "
-            "Pad the lists to one length"
+            "Pad the lists to one length, and give the padding a weight of 0"
         )
     shape = (len(lengths), width, *elements.values.shape[1:])
     values, nulls = (None if each is None else each.reshape(shape) for each in elements[:2])

@@ -11,7 +11,7 @@ from .._errors import InputError
 from .._types import Array
 from .arrays import whole_number
 from .batch import Batch
-from .columns import Column
+from .columns import ROUNDING, Column
 from .shapes import Shape, mismatch, trimmed
 
 if TYPE_CHECKING:
@@ -27,7 +27,10 @@ class Bounded(Column):
     def check(self, rows: Rows, name: str) -> None:
         values = rows[name]
         if values.size and not 0 <= float(values.min()) <= float(values.max()) <= self.most:
-            rows.require(name, (values >= 0) & (values.astype(np.float64) <= self.most), self.what)
+            margin = ROUNDING if self.most == 1 else 0  # A share is a probability.
+            good = (values >= -margin) & (values.astype(np.float64) <= self.most + margin)
+            rows.require(name, good, self.what)
+            rows.correct(name, np.clip(values, 0, self.most))
 
     def converted(self, rows: Rows, name: str) -> Array:
         return rows[name].astype(np.float64, copy=False)

@@ -21,9 +21,9 @@ from .._inputs.class_columns import (
     require_softmax,
     warn_unless_sums_are_one,
 )
+from .._inputs.columns import refuse_improbable
 from .._inputs.rows import Rows
 from .._types import Array
-from .classifier import MARGIN
 from .options import class_options, flag
 
 _OF_LOGITS = ("best", "top", "own", "exps", "squared_exps")
@@ -121,5 +121,4 @@ class Calibration(RowMetric):
 
 
 def _require_probabilities(rows: Rows, least: Array, top: Array) -> None:
-    is_good = (least >= -MARGIN) & (top <= 1 + MARGIN)
-    rows.require("pred", is_good, "a probability, from 0 to 1. For logits, pass from_logits=True")
+    refuse_improbable(rows, "pred", least, top, "For logits, pass from_logits=True")

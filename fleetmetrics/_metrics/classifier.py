@@ -14,7 +14,7 @@ from .._engine.metric import engine_update
 from .._engine.row_metric import RowMetric
 from .._errors import InputError, warn
 from .._inputs.class_columns import Labels, ReducedScores, class_count, class_ids, is_reduced
-from .._inputs.columns import ROUNDING
+from .._inputs.columns import ROUNDING, refuse_improbable
 from .._inputs.rows import Rows
 from .._types import Array
 from .options import class_options
@@ -111,8 +111,7 @@ class Classifier(RowMetric):
         pred = rows["pred"]
         # Logits cut at the default of 0.5 would give a wrong figure that looks right.
         if 0 < self._threshold < 1:
-            is_probability = (pred >= -MARGIN) & (pred <= 1 + MARGIN)
-            rows.require("pred", is_probability, "a probability, from 0 to 1. For logits, pass threshold=0")
+            refuse_improbable(rows, "pred", pred, pred, "For logits, pass threshold=0")
         rows.require("label", rows["label"] < 2, "0 or 1")
         return self._reaches(pred).astype(np.int64)
 
