@@ -244,7 +244,8 @@ static const Loops NAME(table) = {
     LABEL, NAME(load_labels), NAME(load_doubles), NAME(load_floats), NAME(tally_weights), NAME(cells_f32),
     NAME(cells_f64), NAME(one_bucket), NAME(sigmoid), NAME(error_sums), NAME(error_terms),
     NAME(ahead_f32), NAME(ahead_f64),
-    NAME(load_halves), NAME(reduce_f32), NAME(reduce_f64), NAME(span_values), NAME(place_values), NAME(place_keys),
+    NAME(load_halves), {NAME(scan_16), NAME(scan_32), NAME(scan_64)}, {NAME(sum_f32), NAME(sum_f64)},
+    NAME(span_values), NAME(place_values), NAME(place_keys),
 };
 
 #undef NAME

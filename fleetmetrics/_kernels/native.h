@@ -77,8 +77,9 @@ typedef struct {
     Py_ssize_t (*ahead_f32)(Column scores, Py_ssize_t classes, Py_ssize_t label);
     Py_ssize_t (*ahead_f64)(Column scores, Py_ssize_t classes, Py_ssize_t label);
     void (*load_halves)(Column, int is_bfloat, int n, float *values);
-    int (*reduce_f32)(const void *scores, int classes, int label, int wanted, double *found);
-    int (*reduce_f64)(const void *scores, int classes, int label, int wanted, double *found);
+    /* For scores of 2, 4 and 8 bytes, and of 4 and 8. */
+    int (*scan_row[3])(const void *scores, int classes, int label, int64_t infinity, int wanted, double *found);
+    void (*sum_row[2])(const void *scores, int classes, int wanted, double *found);
     void (*span_values)(const double *values, const double *weights, int n, Span *);
     void (*place_values)(const double *values, int n, int shift, int64_t first, int64_t depths, uint32_t *places);
     int64_t (*place_keys)(const double *keys, int n, int64_t *places);

@@ -34,50 +34,65 @@ TARGET INLINE float NAME(short_exp)(float x) {
         found[EXPS] += sum, found[SQUARED_EXPS] += squares;                         \
     }
 
-/* Floats are compared as integers of the same order, whose greatest a compiler will find in vectors.
-   Adding 0 turns -0 into 0. Gives 0 on a NaN. */
-#define REDUCE_ROW(name, T, Key, BITS, SIZE, AHEAD)                                                     \
-    TARGET static int NAME(name)(const void *scores, int n, int label, int wanted, double *found) {     \
-        const T *row = scores;                                                                          \
-        if (wanted & 1 << RANK) {                                                                       \
-            found[RANK] = (double)NAME(AHEAD)((Column){scores, sizeof(T), F32}, n, label);              \
-            if (found[RANK] < 0 || wanted == 1 << RANK) return found[RANK] >= 0;                        \
-        }                                                                                               \
-        Key highest = -SIZE, largest = 0, best = n;                                                     \
-        for (int i = 0; i < n; i++) {                                                                   \
-            Key bits = BITS(row[i] + 0), size = bits & SIZE, key = bits < 0 ? -size : size;             \
-            highest = MAX(highest, key), largest = MAX(largest, size);                                  \
-        }                                                                                               \
-        if (largest > BITS((T)INFINITY)) return 0;                                                      \
-        T top;                                                                                          \
-        highest = highest < 0 ? -highest | ~SIZE : highest;                                             \
-        memcpy(&top, &highest, sizeof top);                                                             \
-        found[TOP] = top, found[OWN] = row[label];                                                      \
-        if (wanted & 1 << BEST) {                                                                       \
-            for (Key i = 0; i < n; i++) {                                                               \
-                Key place = row[i] == top ? i : SIZE;                                                   \
-                best = MIN(best, place);                                                                \
-            }                                                                                           \
-            found[BEST] = (double)best;                                                                 \
-        }                                                                                               \
-        if (wanted & (1 << EXPS | 1 << SQUARED_EXPS)) {                                                 \
-            found[EXPS] = found[SQUARED_EXPS] = 0;                                                      \
-            if (sizeof(T) == 4 && n > 1024) { SUM_EXPS(float, short_exp, short_floor) }                 \
-            else { SUM_EXPS(double, exp_of_negative, long_floor) }                                      \
-        }                                                                                               \
-        if (wanted & (1 << LEAST_SCORE | 1 << TOTAL | 1 << SQUARES)) {                                  \
-            double least = top, total = 0, squares = 0;                                                 \
-            _Pragma("omp simd reduction(min : least) reduction(+ : total, squares)")                    \
-            for (int i = 0; i < n; i++) {                                                               \
-                double x = row[i];                                                                      \
-                least = MIN(least, x), total += x, squares += x * x;                                    \
-            }                                                                                           \
-            found[LEAST_SCORE] = least, found[TOTAL] = total, found[SQUARES] = squares;                 \
-        }                                                                                               \
-        return 1;                                                                                       \
+#define SUM_ROW(name, T)                                                                                       \
+    TARGET static void NAME(name)(const void *scores, int n, int wanted, double *found) {                      \
+        const T *row = scores, top = (T)found[TOP];                                                            \
+        if (wanted & (1 << EXPS | 1 << SQUARED_EXPS)) {                                                        \
+            found[EXPS] = found[SQUARED_EXPS] = 0;                                                             \
+            if (sizeof(T) == 4 && n > 1024) { SUM_EXPS(float, short_exp, short_floor) }                        \
+            else { SUM_EXPS(double, exp_of_negative, long_floor) }                                             \
+        }                                                                                                      \
+        if (wanted & (1 << LEAST_SCORE | 1 << TOTAL | 1 << SQUARES)) {                                         \
+            double least = top, total = 0, squares = 0;                                                        \
+            _Pragma("omp simd reduction(min : least) reduction(+ : total, squares)")                           \
+            for (int i = 0; i < n; i++) {                                                                      \
+                double x = row[i];                                                                             \
+                least = MIN(least, x), total += x, squares += x * x;                                           \
+            }                                                                                                  \
+            found[LEAST_SCORE] = least, found[TOTAL] = total, found[SQUARES] = squares;                        \
+        }                                                                                                      \
     }
-REDUCE_ROW(reduce_f32, float, int32_t, bits32, INT32_MAX, ahead_f32)
-REDUCE_ROW(reduce_f64, double, int64_t, bits64, INT64_MAX, ahead_f64)
+SUM_ROW(sum_f32, float)
+SUM_ROW(sum_f64, double)
+
+/* Floats of any width are compared as integers of the same order, so half precision is never widened for this.
+   A block is short enough for its counts to fit in a Key. It finds the rank and the best. Gives 0 on a NaN. */
+#define KEY(Key, SIZE, bits) ((Key)((bits) < 0 ? -(Key)((bits) & SIZE) : (bits)))
+#define SCAN_ROW(name, Key, Place, SIZE)                                                                       \
+    TARGET static int NAME(name)(const void *scores, int n, int label, int64_t infinity, int wanted, double *found) {\
+        typedef Key __attribute__((may_alias)) Bits;                                                           \
+        const Bits *row = scores, own = KEY(Key, SIZE, row[label]);                                            \
+        Key top = -SIZE, largest = 0;                                                                          \
+        int rank = 0, from = 0, to = 0;                                                                        \
+        for (int start = 0, end; start < n; start = end) {                                                     \
+            end = MIN(start + 8 * BLOCK, wanted & 1 << RANK && start < label ? label : n);                     \
+            Key highest = -SIZE, ahead = 0, to_beat = own - (start < label);                                   \
+            if (wanted & 1 << RANK) {                                                                          \
+                for (int i = start; i < end; i++) {                                                            \
+                    Key size = row[i] & SIZE, key = KEY(Key, SIZE, row[i]);                                    \
+                    highest = MAX(highest, key), largest = MAX(largest, size), ahead += key > to_beat;         \
+                }                                                                                              \
+            } else {                                                                                           \
+                for (int i = start; i < end; i++) {                                                            \
+                    Key size = row[i] & SIZE, key = KEY(Key, SIZE, row[i]);                                    \
+                    highest = MAX(highest, key), largest = MAX(largest, size);                                 \
+                }                                                                                              \
+            }                                                                                                  \
+            if (highest > top) top = highest, from = start, to = end;                                          \
+            rank += (int)ahead;                                                                                \
+        }                                                                                                      \
+        Place best = wanted == 1 << RANK ? 0 : SIZE, length = wanted == 1 << RANK ? 0 : (Place)(to - from);    \
+        const Bits *block = row + from;                                                                        \
+        for (Place i = 0; i < length; i++) {                                                                   \
+            Place place = i | (Place)-(KEY(Key, SIZE, block[i]) != top);                                       \
+            best = MIN(best, place);                                                                           \
+        }                                                                                                      \
+        found[RANK] = rank, found[BEST] = from + (double)best;                                                 \
+        return largest <= infinity;                                                                            \
+    }
+SCAN_ROW(scan_16, int16_t, uint16_t, INT16_MAX)
+SCAN_ROW(scan_32, int32_t, uint32_t, INT32_MAX)
+SCAN_ROW(scan_64, int64_t, uint64_t, INT64_MAX)
 
 /* A value that weighs 0 may be anything. The sizes are bits, and a NaN has the largest. */
 #define SPAN(weight, counts)                                                                             \

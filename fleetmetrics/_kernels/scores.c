@@ -3,14 +3,37 @@
 
 typedef enum { FLOATS, DOUBLES, HALVES, BFLOATS } Kind;
 
-/* A row that cannot be read where it lies is widened into `spare`, which stays in the cache. */
-static const void *readable(Column row, Kind kind, int classes, void *spare) {
-    Py_ssize_t size = kind == DOUBLES ? 8 : 4;
-    if (kind <= DOUBLES && row.stride == size && (uintptr_t)row.data % size == 0) return row.data;
-    if (kind == DOUBLES) loops->load_doubles(row, classes, spare);
-    else if (kind == FLOATS) loops->load_floats(row, classes, spare);
-    else loops->load_halves(row, kind == BFLOATS, classes, spare);
-    return spare;
+static const int SIZES[] = {4, 8, 2, 2};
+static const int64_t INFINITIES[] = {0x7f800000, 0x7ff0000000000000, 0x7c00, 0x7f80};
+
+/* Copies a row into `spare`, which stays in the cache, as floats or doubles. Gives their kind. */
+static Kind widen(Column row, Kind kind, int n, void *spare) {
+    if (kind == DOUBLES) loops->load_doubles(row, n, spare);
+    else if (kind == FLOATS) loops->load_floats(row, n, spare);
+    else loops->load_halves(row, kind == BFLOATS, n, spare);
+    return kind == DOUBLES ? DOUBLES : FLOATS;
+}
+
+static double score_at(Column row, Kind kind, int place) {
+    float widened;
+    if (kind <= DOUBLES) return kind == DOUBLES ? ((const double *)row.data)[place] : ((const float *)row.data)[place];
+    widen(from_row(row, place), kind, 1, &widened);
+    return widened;
+}
+
+/* Gives 0 for a row with a NaN. */
+static int reduce_row(Column row, Kind kind, int classes, int label, int wanted, void *spare, double *found) {
+    if (row.stride != SIZES[kind] || (uintptr_t)row.data & (SIZES[kind] - 1)) {
+        kind = widen(row, kind, classes, spare);
+        row.data = spare, row.stride = SIZES[kind];
+    }
+    if (!loops->scan_row[SIZES[kind] / 4](row.data, classes, label, INFINITIES[kind], wanted, found)) return 0;
+    if (wanted < 1 << TOP) return 1;
+    found[TOP] = score_at(row, kind, (int)found[BEST]), found[OWN] = score_at(row, kind, label);
+    if (wanted < 1 << EXPS) return 1;
+    if (kind > DOUBLES) widen(row, kind, classes, spare);
+    loops->sum_row[kind == DOUBLES](kind > DOUBLES ? spare : row.data, classes, wanted, found);
+    return 1;
 }
 
 static void reduce_rows(const Py_buffer *scores, Kind kind, const int64_t *labels, Py_ssize_t rows, int wanted,
@@ -24,8 +47,7 @@ static void reduce_rows(const Py_buffer *scores, Kind kind, const int64_t *label
         int is_found = 0;
         if (labels[i] >= 0 && labels[i] < classes) {
             Column row = {(const char *)scores->buf + offset, scores->strides[last], kind == DOUBLES ? F64 : F32};
-            const void *values = readable(row, kind, classes, spare);
-            is_found = (kind == DOUBLES ? loops->reduce_f64 : loops->reduce_f32)(values, classes, (int)labels[i], wanted, found);
+            is_found = reduce_row(row, kind, classes, (int)labels[i], wanted, spare, found);
             otherwise = NAN;
         }
         for (int j = 0; j < count; j++) *out++ = is_found ? found[numbers[j]] : otherwise;
