@@ -38,17 +38,27 @@ def class_ids(rows: Rows, name: str, classes: int | None) -> Array:
         good = (ids >= 0) & (ids.astype(np.float64) < (classes or 2.0**63))
         good &= ids == np.trunc(ids) if ids.dtype.kind == "f" else True
         span = f"to {classes - 1}" if classes else "up"
-        if ids.min() >= 1 and ids.max() == classes:
-            span += f". If the classes are numbered from 1, pass {name} - 1"
-        rows.require(name, good, f"a class id, from 0 {span}{_cure(name, ids[~good])}")
+        cure = _cure(ids, ids[~good], classes) if name == "label" else ""
+        rows.require(name, good, f"a class id, from 0 {span}{cure}")
     return ids.astype(np.int64, copy=False)
 
 
-def _cure(name: str, bad: Array) -> str:
-    if name != "label" or not len(bad) or bad[0] not in (-1, -100, 255):
-        return ""
-    signs = "For labels of -1 and 1, pass label > 0. " if bad[0] == -1 else ""
-    return f". {signs}If it marks padding, pass ignore_index={int(bad[0])}"
+def require_binary(rows: Rows) -> None:
+    """Refuse the class ids in the column "label" unless they are 0 or 1."""
+    labels = rows["label"]
+    if labels.max() > 1:
+        rows.require("label", labels < 2, f"0 or 1{_cure(labels, labels[labels > 1], 2)}")
+
+
+def _cure(labels: Array, bad: Array, classes: int | None) -> str:
+    cures = []
+    if classes in (None, 2) and np.isin(labels, (-1, 1)).all():
+        cures.append("If -1 is the negative class, pass label > 0")
+    if classes and labels.min() >= 1 and labels.max() == classes:
+        cures.append("If the classes are numbered from 1, pass label - 1")
+    if len(np.unique(bad)) == 1 and float(bad[0]).is_integer():
+        cures.append(f"If {int(bad[0])} marks padding, build the metric with ignore_index={int(bad[0])}")
+    return "".join(f". {cure}" for cure in cures)
 
 
 def warn_unless_sums_are_one(sums: Array, spoiled: str) -> None:
@@ -94,14 +104,15 @@ class ReducedScores(Column):
         return batch.once(("in place", name), in_place, batch.given[name])
 
     def for_kernel(self, batch: Batch, name: str) -> Any:
-        return batch.numbers(name) if self._in_place(batch, name) is None else batch.given[name]
+        unconverted = self._in_place(batch, name)
+        return batch.numbers(name) if unconverted is None else unconverted
 
     def read(self, batch: Batch, name: str, shape: Shape, lead: str) -> Array:
         unconverted = self._in_place(batch, name)
         scores = batch.numbers(name) if unconverted is None else unconverted
         given = tuple(scores.shape)
         if self.or_column and trimmed(given) == shape:
-            if len(shape) > 1 and (unconverted is not None or scores.dtype.kind == "f"):
+            if len(shape) > 1 and self._looks_one_hot(batch.numbers(name), batch.numbers(lead)):
                 raise InputError(
                     f"{name} has shape {given} and {lead} has shape {shape}, which may mean two things. For one-hot "
                     f"labels, pass {lead}.argmax({self.class_axis}). If each element is a row, flatten both."
@@ -119,6 +130,14 @@ class ReducedScores(Column):
         if unconverted is None and scores.dtype.kind != "f":
             scores = _as_floats(scores)
         return self._reduced(batch, name, lead, scores, axis)
+
+    def _looks_one_hot(self, scores: Array, labels: Array) -> bool:
+        """Whether scores and labels of one shape may both have an axis of classes. Padding has no label of 1."""
+        axis = self.class_axis if -labels.ndim <= self.class_axis < labels.ndim else -1
+        if scores.dtype.kind != "f" or not labels.size or not np.isin(labels, (0, 1)).all():
+            return False
+        ones, sums = labels.sum(axis), scores.reshape(labels.shape).sum(axis)
+        return bool(ones.max() == 1 and (ones.min() == 1 or np.abs(sums[ones == 1] - 1).max() < _SUM_MARGIN))
 
     def _axis(self, name: str, given: Shape, shape: Shape, lead: str) -> int:
         """Give the axis of the classes, once the other axes are seen to be those of the rows."""

@@ -33,11 +33,12 @@ def in_order(wanted: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _is_plain_tensor(value: Any) -> bool:
-    """Whether it is a torch tensor with ordinary strides, all of which lies in this process."""
+    """Whether it is a torch tensor with ordinary strides and no mask, all of which lies in this process."""
     torch = sys.modules.get("torch")
     if not (torch and isinstance(value, torch.Tensor)):
         return False
-    return value.layout == torch.strided and not value.is_nested and not hasattr(value, "to_local")
+    is_special = value.is_nested or hasattr(value, "placements") or hasattr(value, "get_mask")
+    return value.layout == torch.strided and not is_special
 
 
 def is_on_device(value: Any) -> bool:

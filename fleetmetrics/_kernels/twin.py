@@ -156,7 +156,7 @@ def sweep_slots(
 
 
 def bucket_error(pos: Array, neg: Array) -> float:
-    """Paddle's calibration figure, as docs/reference.md defines it."""
+    """Paddle's calibration figure, as docs/metrics.md defines it."""
     run_start = -1.0
     rows = clicks = score_sum = error_sum = scored_rows = 0.0
     for index, (clicked, shown) in enumerate(zip(pos.tolist(), (pos + neg).tolist(), strict=True)):

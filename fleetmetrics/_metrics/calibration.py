@@ -18,6 +18,7 @@ from .._inputs.class_columns import (
     class_count,
     class_ids,
     is_reduced,
+    require_binary,
     require_softmax,
     warn_unless_sums_are_one,
 )
@@ -77,7 +78,7 @@ class Calibration(RowMetric):
 
     def _of_column(self, rows: Rows) -> tuple[Array, Array, Array]:
         p = rows["pred"].astype(np.float64, copy=False)
-        rows.require("label", rows["label"] < 2, "0 or 1")
+        require_binary(rows)
         if not self._from_logits:
             _require_probabilities(rows, p, p)
         p = sigmoid(p) if self._from_logits else p.clip(0, 1)

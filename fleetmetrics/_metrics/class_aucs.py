@@ -18,8 +18,8 @@ from .._errors import InputError
 from .._grids import DEFAULT_BUCKETS, class_bucket_count
 from .._inputs.arrays import packed, whole_number
 from .._inputs.class_columns import Labels, require_softmax, warn_unless_sums_are_one
-from .._inputs.columns import Binary, Probability, Score
-from .._inputs.list_columns import Listed
+from .._inputs.columns import Score
+from .._inputs.list_columns import EachProbability, Listed, Tag
 from .._inputs.rows import Rows
 from .._kernels.twin import CLIP
 from .._types import Array
@@ -73,7 +73,7 @@ class MulticlassAUC(RowMetric):
     ) -> None:
         self._classes = classes = whole_number(num_classes, "num_classes", 2, _MOST_CLASSES)
         self._from_logits, self._per_class = flag(from_logits, "from_logits"), flag(per_class, "per_class")
-        score = Score() if from_logits else Probability(for_logits="pass from_logits=True")
+        score = Score() if from_logits else EachProbability(for_logits="pass from_logits=True")
         super().__init__(
             columns={
                 "pred": Listed(score, classes, "num_classes", class_axis),
@@ -120,7 +120,7 @@ class MulticlassAUC(RowMetric):
 class MultiLabel(RowMetric):
     """The AUC, average precision and F1 of several labels a row: averaged over the labels, and pooled.
 
-    `threshold` is a probability, with `from_logits=True` too.
+    `threshold` is a probability, with `from_logits=True` too. `ignore_index` marks a label that is not known.
     """
 
     def __init__(
@@ -131,6 +131,7 @@ class MultiLabel(RowMetric):
         threshold: float = 0.5,
         per_class: bool = False,
         class_axis: int = -1,
+        ignore_index: int | None = None,
         nan_policy: str = "raise",
     ) -> None:
         self._labels = labels = whole_number(num_labels, "num_labels", 1, _MOST_CLASSES)
@@ -138,12 +139,13 @@ class MultiLabel(RowMetric):
         threshold = share(threshold, "threshold")
         if from_logits and threshold in (0, 1):
             raise InputError(f"threshold is {threshold}. It is a probability, so 0.5 cuts logits at 0.")
+        self._ignored = ignore_index
         self._cut = math.log(threshold / (1 - threshold)) if from_logits else threshold
-        score = Score() if from_logits else Probability(for_logits="pass from_logits=True")
+        score = Score() if from_logits else EachProbability(for_logits="pass from_logits=True")
         super().__init__(
             columns={
                 "pred": Listed(score, labels, "num_labels", class_axis),
-                "label": Listed(Binary(), labels, "num_labels", class_axis),
+                "label": Listed(Tag(ignore_index), labels, "num_labels", class_axis),
             },
             # The outcomes are by label, by truth and by decision.
             fields={**_histograms(labels), "outcomes": Counts((labels, 2, 2))},
@@ -153,7 +155,7 @@ class MultiLabel(RowMetric):
                 "from_logits": self._from_logits,
                 "threshold": threshold,
                 "per_class": self._per_class,
-                **class_options(class_axis, None),
+                **class_options(class_axis, ignore_index),
             },
         )
 
@@ -163,16 +165,17 @@ class MultiLabel(RowMetric):
         self._add(pred, label, weight)
 
     def terms(self, rows: Rows) -> Mapping[str, Any]:
-        pred, label = rows["pred"], rows["label"]
+        pred, label = rows["pred"], rows["label"] == 1
+        is_known = self._ignored is None or rows["label"] != self._ignored
         cells, outcome = (
             _cells(pred, self._from_logits),
             label * np.uint8(2) + (pred >= pred.dtype.type(self._cut)),
         )
         return {
-            "stat_pos": (cells, label),
-            "stat_neg": (cells, ~label),
+            "stat_pos": (cells, label & is_known),
+            "stat_neg": (cells, ~label & is_known),
             # No figure reads the true negatives, which are most of all.
-            "outcomes": (np.arange(0, 4 * self._labels, 4) + outcome, outcome > 0),
+            "outcomes": (np.arange(0, 4 * self._labels, 4) + outcome, (outcome > 0) & is_known),
         }
 
     def _micro_auc(self, totals: Mapping[str, Any]) -> Array:

@@ -13,14 +13,11 @@ from .._engine.fields import Field
 from .._engine.metric import engine_update
 from .._engine.row_metric import RowMetric
 from .._errors import InputError, warn
-from .._inputs.class_columns import Labels, ReducedScores, class_count, class_ids, is_reduced
+from .._inputs.class_columns import Labels, ReducedScores, class_count, class_ids, is_reduced, require_binary
 from .._inputs.columns import ROUNDING, refuse_improbable
 from .._inputs.rows import Rows
 from .._types import Array
 from .options import class_options
-
-#: How far rounding may have taken a probability past 0 or 1.
-MARGIN = ROUNDING
 
 
 class Classifier(RowMetric):
@@ -112,7 +109,7 @@ class Classifier(RowMetric):
         # Logits cut at the default of 0.5 would give a wrong figure that looks right.
         if 0 < self._threshold < 1:
             refuse_improbable(rows, "pred", pred, pred, "For logits, pass threshold=0")
-        rows.require("label", rows["label"] < 2, "0 or 1")
+        require_binary(rows)
         return self._reaches(pred).astype(np.int64)
 
     def _reaches(self, scores: Array) -> Array:
@@ -124,7 +121,7 @@ class Classifier(RowMetric):
         )
 
     def _cut_pairs(self, pairs: Array) -> Array:
-        are_probabilities = pairs.min() >= -MARGIN and np.abs(pairs.sum(axis=1) - 1).max() < 0.02
+        are_probabilities = pairs.min() >= -ROUNDING and np.abs(pairs.sum(axis=1) - 1).max() < 0.02
         if 0 < self._threshold < 1 and are_probabilities:
             return self._reaches(pairs[:, 1])
         warn(
