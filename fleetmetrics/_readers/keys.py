@@ -133,7 +133,7 @@ def spellings(found: Any) -> dict[str, str]:
         return {"plain": str(values(found)[filled(found).argmax()])}
     data, _ = text_bytes(found)
     if not (data == ord(".")).any():  # Then a look at the first few is enough.
-        whole = [key for key in found[:100].to_pylist() if key and key.lstrip("-").isdecimal()]
+        whole = [key for key in found[:16].to_pylist() if key and key.lstrip("-").isdecimal()]
         return {"plain": whole[0]} if whole else {}
     patterns = {"plain": r"^-?\d+$", "point": r"^-?\d+\.0+$", "rounded": r"^-?\d\.\d+[eE]\+?[1-9]\d+$"}
     hits = {name: matching(found, pattern) for name, pattern in patterns.items()}

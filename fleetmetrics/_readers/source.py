@@ -173,8 +173,10 @@ class Source:
             yield partial(parse, data)
 
     def _reads(self, length: int | None) -> Iterator[bytes]:
-        left = length
-        while more := self._stream.read(CHUNK_BYTES if left is None else min(CHUNK_BYTES, left)):
+        # Each chunk has a fixed cost, and takes memory by its rows, so longer lines get larger chunks.
+        line_bytes = sum(map(len, self._head)) // max(len(self._head), 1)
+        size, left = CHUNK_BYTES * min(max(line_bytes // 6, 1), 4), length
+        while more := self._stream.read(size if left is None else min(size, left)):
             if left is not None and length:
                 left -= len(more)
                 self.progress = 1 - left / length

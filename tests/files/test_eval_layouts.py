@@ -200,7 +200,7 @@ def scores_read_by(ranks, name):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_each_row_is_read_once_wherever_a_file_is_cut(cli, monkeypatch, seed):
-    monkeypatch.setattr(source, "CHUNK_BYTES", 97)
+    monkeypatch.setattr(source, "CHUNK_BYTES", 47)
     monkeypatch.setattr(parts, "LEAST_PIECE_BYTES", 50)
     rng, end = random.Random(seed), ["\n", "\r", "\r\n"][seed % 3]
     notes = ["a", '5" disk', '""', '"a,"', '""""', f'"a{end}b"', f'"{end}"', f'"a""{end}""b"', '"a"b"', '","']
