@@ -12,9 +12,10 @@ BUILD_INPUTS = setup.cfg setup.py $(wildcard fleetmetrics/_kernels/*.[ch])
 
 demo: $(VENV)/.demo
 	PATH="$(abspath $(BIN)):$$PATH" fleetmetrics doctor
-	$(MPIRUN) -n 4 $(BIN)/python scripts/train_digits.py --stats stats/demo --run runs/demo
+	$(MPIRUN) -n 4 $(BIN)/python scripts/train_digits.py --stats stats/demo --run runs/demo --bars stats/demo-bars
 	$(BIN)/fleetmetrics aggregate stats/demo/pass-5
 	$(BIN)/fleetmetrics history runs/demo --only '*/auc' --only '*/acc' --only loss/mean
+	$(BIN)/fleetmetrics compare stats/demo-bars/pass-1 stats/demo-bars/pass-5
 
 # The page stays up after the job has ended, until Ctrl-C.
 watch: $(VENV)/.watch
@@ -39,7 +40,7 @@ bench: .venv-bench/.bench
 	.venv-bench/bin/python -m benchmarks $(BENCH)
 
 clean:
-	rm -rf .venv .venv-* build dist *.egg-info fleetmetrics/_kernels/*.so stats/demo runs/demo runs/clicks
+	rm -rf .venv .venv-* build dist *.egg-info fleetmetrics/_kernels/*.so stats/demo* runs/demo runs/clicks
 
 %/bin/python:
 	$(PYTHON) -m venv $*

@@ -14,6 +14,7 @@ SECTIONS = {
     "variants": [0],
     "collectives": [2],
     "rows": [0],
+    "error_bars": [0],
     "files": [0],
     "evaluation": [0],
     "recording": [2, 0],

@@ -38,11 +38,22 @@ def train_one_pass(weights: Floats, pixels: Floats, digits: NDArray[np.int64], l
         weights -= LEARNING_RATE * gradient / BATCH
 
 
+def with_error_bars(probabilities: Floats, truth: NDArray[np.int64], images: NDArray[np.int64]) -> fm.Scope:
+    """Each image is a unit, so any two passes are paired, whatever their numbers of ranks."""
+    odd, top1 = fm.ErrorBars(fm.CTR()), fm.ErrorBars(fm.Sliced(fm.Accuracy(), by="digit"))
+    odd.update(probabilities[:, 1::2].sum(axis=1).clip(0, 1), truth % 2, unit=images)
+    top1.update(probabilities, truth, unit=images, digit=truth)
+    return fm.Scope({"odd": odd, "top1": top1})
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Train on the digits, and report global metrics.")
     parser.add_argument("--passes", type=int, default=5)
     parser.add_argument("--stats", type=Path, default=Path("stats"), help="where the dumps go")
     parser.add_argument("--run", type=Path, default=Path("runs/digits"), help="where the figures by pass go")
+    parser.add_argument(
+        "--bars", type=Path, help="where dumps with error bars go, for `fleetmetrics compare`"
+    )
     args = parser.parse_args()
 
     fleet.init()
@@ -60,6 +71,10 @@ def main() -> None:
         top1.update(probabilities, truth)
         top3.update(probabilities, truth)
         odd.update(probabilities[:, 1::2].sum(axis=1).clip(0, 1), truth % 2)  # Is the digit odd?
+        if args.bars:
+            images = np.arange(len(digits))[held_out]
+            bars = with_error_bars(probabilities, truth, images)
+            fleet.dump(bars, args.bars / f"pass-{number}", step=number, overwrite=True)
 
         # One figure at a time, as with Paddle's fleet metrics.
         line = (
