@@ -220,6 +220,7 @@ def test_ranks_share_the_row_groups_of_a_parquet_file(cli, monkeypatch, most_cel
     assert scores_read_by(2, table(score=SCORES, label=LABELS, rows_a_group=1)) == [SCORES[:2], SCORES[2:]]
 
 
+@pytest.mark.heavy
 def test_one_large_file_under_mpirun(cli, mpirun):
     rng = np.random.default_rng(0)
     p, y, user = rng.random(40_000), rng.integers(0, 2, 40_000), rng.integers(0, 50, 40_000).astype(str)

@@ -58,6 +58,13 @@ def test_a_regression_from_eval_still_serves_a_plain_one(cli):
     assert plain.compute_local()["mae"] == pytest.approx(0.4)
 
 
+def test_stored_files_of_the_added_kinds_open():
+    r2 = metrics.r2_score([1, 0, 1, 0], [0.9, 0.25, 0.5, 0.75])
+    assert_has(fm.aggregate(RELEASED / "with-r2.npz"), {"r2": r2})
+    logloss = metrics.log_loss([0, 1, 1], [0.25, 0.375, 0.875])
+    assert_has(fm.aggregate(RELEASED / "classes.npz"), {"acc": 2 / 3, "dog/recall": 0.5, "logloss": logloss})
+
+
 NAMES = np.array(["fox", "cat", "dog"])
 
 
