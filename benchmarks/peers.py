@@ -53,7 +53,11 @@ def grouped() -> None:
         return metric.compute_local()["uauc"]
 
     in_pandas = pandas.Series(pandas.arrays.ArrowExtensionArray(texts))
-    for kind, group, target in (("integer ids", ids, 5), ("strings in Arrow", texts, 1.5), ("strings in pandas", in_pandas, 1.5)):
+    for kind, group, target in (
+        ("integer ids", ids, 5),
+        ("strings in Arrow", texts, 1.5),
+        ("strings in pandas", in_pandas, 1.5),
+    ):
         frame = polars.DataFrame({"p": p, "y": y, "user": ids if group is ids else polars.from_arrow(texts)})
         require_close(ours(group), auc_in_polars(frame), 1e-12)
         seconds = in_turn(partial(ours, group), partial(auc_in_polars, frame), read_once(p, y, ids), rounds=5)
@@ -70,7 +74,9 @@ def exact() -> None:
 
     def theirs() -> float:
         pos, neg = np.sort(p[y == 1]), np.sort(p[y == 0])
-        return float((neg.searchsorted(pos, "left") + neg.searchsorted(pos, "right")).sum() / 2 / len(pos) / len(neg))
+        return float(
+            (neg.searchsorted(pos, "left") + neg.searchsorted(pos, "right")).sum() / 2 / len(pos) / len(neg)
+        )
 
     require_close(ours(), theirs(), 1e-12)
     race_row("`ExactAUC`, 10^7 rows; two numpy sorts", 2.5, in_turn(ours, theirs, read_once(p, y), rounds=5))

@@ -36,6 +36,8 @@ class Layout(NamedTuple):
     #: The counts of rows that the engine keeps beside the fields: "count", and perhaps "omitted".
     counts: tuple[str, ...]
     signature: Signature
+    #: Text that is equal wherever the columns are, and is quick to compare.
+    columns_key: str
 
 
 class Kernel(NamedTuple):
@@ -104,7 +106,7 @@ class Declared(Definition):
 
     def read(self, batch: Batch) -> Delta:
         kernel = self._kernel
-        if kernel is None or any(demand.missing is not None for demand in batch.demands):
+        if kernel is None or (batch.demands and any(demand.missing is not None for demand in batch.demands)):
             return self._read_terms(batch, False)
         if batch.demands and kernel.name in _BY_ROW:
             shape = self.row_shape(batch)
@@ -117,18 +119,18 @@ class Declared(Definition):
 
     def _tally(self, batch: Batch, name: str, options: tuple[Any, ...]) -> Any:
         """Metrics that have the same kernel and columns, such as one and its window, share the tally."""
-        key = (name, options, *self._layout.columns.items())
-        return batch.once(key, self._run, partial(getattr(_kernels.active, name), *options), batch)
+        return batch.once((name, options, self._layout.columns_key), self._run, name, options, batch)
 
-    def _run(self, kernel: Callable[..., Any], batch: Batch) -> Any:
-        if tally := kernel(*map(batch.given.get, self._layout.signature.positional)):
+    def _run(self, name: str, options: tuple[Any, ...], batch: Batch) -> Any:
+        kernel = getattr(_kernels.active, name)
+        if tally := kernel(*options, *map(batch.given.get, self._layout.signature.positional)):
             return tally
         flat = flat_columns(batch, self._layout.columns)
-        return flat and kernel(*flat)
+        return flat and kernel(*options, *flat)
 
     def _read_terms(self, batch: Batch, is_known_good: bool) -> Terms:
         columns, policy = self._layout.columns, "omit" if "omitted" in self._layout.counts else "raise"
-        key = (*columns.items(), policy, *(demand.name for demand in batch.demands))
+        key = (self._layout.columns_key, policy, *(demand.name for demand in batch.demands))
         rows = batch.once(key, Rows, batch, columns, policy, is_known_good)
         return terms_of(type(self._metric).__name__, self._layout.fields, self._terms, rows)
 

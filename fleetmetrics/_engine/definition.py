@@ -25,6 +25,8 @@ class Definition:
 
     #: Whether reading a batch runs a user's own `update`, which must then run only once.
     runs_own_update = False
+    #: Set once `observe` has seen that no store stands under two names.
+    has_distinct_stores = False
 
     def spec(self) -> Spec:
         """Plain JSON, which is equal wherever two states can be merged."""
@@ -67,7 +69,7 @@ def is_unwanted(store: Store) -> bool:
 def feed(definition: Definition, store: Store, batch: Batch, delta: Delta | None = None) -> None:
     """Add a batch to a live store, all of it or none."""
     delta = delta or definition.read(batch)
-    if batch.huge_weights():  # The figures refuse totals that are past float64's range.
+    if batch.huge_weights:  # The figures refuse totals that are past float64's range.
         trial = atomically(store.copy)
         with np.errstate(all="ignore"):
             delta.stage(trial, None, NOW)

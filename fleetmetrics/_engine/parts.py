@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from .._errors import InputError, listed, warn
@@ -35,29 +36,38 @@ class Parts(Definition):
         return {name: self.parts[name].spec() for name in sorted(self.parts)}
 
     def signature(self) -> Signature:
-        names = frozenset[str]().union(*(each.signature().names for each in self.metrics.values()))
+        return self._signature
+
+    @cached_property
+    def _signatures(self) -> dict[str, Signature]:
+        return {name: each.signature() for name, each in self.metrics.items()}
+
+    @cached_property
+    def _signature(self) -> Signature:
+        names = frozenset[str]().union(*(each.names for each in self._signatures.values()))
         return Signature(("pred", "label", "weight"), names, frozenset())
 
     def _batches(self, batch: Batch) -> dict[str, Batch]:
         """A column that is given as a dict of entries' names has a value for each, as for each task of a model."""
+        if dict not in map(type, batch.given.values()):
+            return dict.fromkeys(self.metrics, batch)
         apart = {
             column: value
             for column, value in batch.given.items()
             if type(value) is dict and column != "by" and not value.keys().isdisjoint(self.metrics)
         }
-        if not apart:
-            return dict.fromkeys(self.metrics, batch)
         for column, value in apart.items():
             if unknown := [
                 name
                 for name in value
-                if name not in self.metrics or column not in self.metrics[name].signature().names
+                if name not in self.metrics or column not in self._signatures[name].names
             ]:
                 raise InputError(
                     f"{column} has a value for {listed(map(repr, unknown))}, which is no entry that takes it."
                 )
         return {
-            name: batch.replacing({c: value.get(name) for c, value in apart.items()}) for name in self.metrics
+            name: batch.replacing({c: value.get(name) for c, value in apart.items()}) if apart else batch
+            for name in self.metrics
         }
 
     def row_shape(self, batch: Batch) -> Shape:
@@ -66,9 +76,12 @@ class Parts(Definition):
     def read(self, batch: Batch) -> Delta:
         deltas = {}
         for name, own in self._batches(batch).items():
-            definition = self.metrics[name]
-            if not isinstance(definition, Parts):
-                _require_columns(name, definition.signature(), own)
+            definition, signature = self.metrics[name], self._signatures[name]
+            if not (
+                ("weight" in signature.names and signature.required <= own.given.keys())
+                or isinstance(definition, Parts)
+            ):
+                _require_columns(name, signature, own)
             try:
                 deltas[name] = definition.read(own)
             except InputError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -41,9 +42,9 @@ def _layout(columns: Mapping[str, Column], fields: Mapping[str, Field], nan_poli
         raise InputError("columns is empty. A metric takes at least one.")
     positional = (*(name for name, column in columns.items() if not column.is_keyword), "weight")
     signature = Signature(positional, frozenset([*columns, "weight"]), frozenset(columns))
-    return Layout(
-        dict(columns), dict(fields), ("count", "omitted") if nan_policy == "omit" else ("count",), signature
-    )
+    counts = ("count", "omitted") if nan_policy == "omit" else ("count",)
+    key = str([(name, type(column), vars(column)) for name, column in columns.items()])
+    return Layout(dict(columns), dict(fields), counts, signature, sys.intern(key))
 
 
 class RowMetric(Metric):

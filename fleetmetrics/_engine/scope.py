@@ -14,30 +14,35 @@ from .counter import Counter
 from .definition import Definition, feed
 from .holder import Holder, definition_of, state_of
 from .parts import Parts
-from .tree import Tree, check_name
+from .tree import LAYOUTS, Tree, check_name
 
 
 def observe(holder: Holder, pred: Any, label: Any, weight: Any, columns: dict[str, Any]) -> None:
-    definition, named = definition_of(holder), {"pred": pred, "label": label, "weight": weight, **columns}
-    given, signature = (
-        {name: value for name, value in named.items() if value is not None},
-        definition.signature(),
-    )
-    if unknown := given.keys() - signature.names:
+    definition, store = definition_of(holder), state_of(holder)
+    given, signature = {"pred": pred, "label": label, "weight": weight, **columns}, definition.signature()
+    for name in tuple(given):
+        if given[name] is None:
+            del given[name]
+    if not signature.names.issuperset(given):
+        unknown = given.keys() - signature.names
         raise InputError(
             f"No metric takes the column {listed(sorted(unknown))}. "
             f"They take: {listed(sorted(signature.names)) or 'nothing'}."
         )
-    if lacking := signature.required - given.keys():
+    if lacking := signature.required.difference(given):
         raise InputError(
             f"The metric needs {listed(sorted(lacking))}, and the columns given are {listed(given)}."
         )
-    refuse_aliases(state_of(holder))
-    feed(definition, state_of(holder), Batch(given))
+    if not definition.has_distinct_stores:
+        refuse_aliases(store)
+        definition.has_distinct_stores = True
+    feed(definition, store, Batch(given))
 
 
 class Scope(Tree, MutableMapping[str, Any]):
     """A mapping of names to metrics, counters and scopes. Every rank has the same names, in any order."""
+
+    _kept: tuple[int, Parts] | None = None
 
     def __init__(self, entries: Mapping[str, Any] | None = None) -> None:
         self._parts, self._state = {}, Branch(is_scope=True)
@@ -73,6 +78,7 @@ class Scope(Tree, MutableMapping[str, Any]):
         def stage(change: Change) -> None:
             change.do(self._parts.__delitem__, name)
             change.do(self._state.children.__delitem__, name)
+            change.writes(LAYOUTS)
 
         atomically(stage)
 
@@ -86,7 +92,13 @@ class Scope(Tree, MutableMapping[str, Any]):
         return f"Scope({self._parts!r})"
 
     def _definition(self) -> Definition:
-        return Parts(self._parts)
+        version = LAYOUTS[0]
+        if self._kept is None or self._kept[0] != version:
+            self._kept = version, Parts(self._parts)
+        return self._kept[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_kept": None}
 
 
 _GLOBAL = Scope()

@@ -12,7 +12,7 @@ from .._figures.selection import selection_of
 from .._inputs.arrays import to_numbers
 from .._specs import obstacles_to_merging
 from .._state import provenance
-from .._state.change import LOCK, Change, atomically
+from .._state.change import LOCK, Change, Version, atomically
 from .._state.snapshots import replace, snapshot
 from .._state.store import export
 from .._types import Figures
@@ -24,6 +24,8 @@ T = TypeVar("T", bound="Tree")
 
 #: In a state_dict, follows the path of a metric that holds the rows of every rank.
 _MERGED = ":merged"
+#: Changes whenever any metric or scope gains or loses a part. Until then, a scope keeps its definition.
+LAYOUTS: Version = [0]
 
 
 class Tree(Holder):
@@ -117,6 +119,7 @@ class Tree(Holder):
         def stage(change: Change) -> None:
             change.do(self._parts.__setitem__, name, part)
             change.do(self._state.children.__setitem__, name, state_of(part))
+            change.writes(LAYOUTS)
 
         atomically(stage)
 

@@ -30,6 +30,8 @@ class Batch:
     def __init__(self, given: dict[str, Any], demands: tuple[Demand, ...] = ()) -> None:
         self.given, self.demands = given, demands
         self._found: dict[Hashable, Any] = {}
+        #: It is not empty once some metric has found weights whose sum may pass float64's range.
+        self.huge_weights: list[bool] = []
 
     def once(self, key: Hashable, find: Callable[..., T], *arguments: Any) -> T:
         """Give what `find` gave the first time that this key was asked for."""
@@ -56,16 +58,12 @@ class Batch:
     def demanding(self, demand: Demand) -> Batch:
         """Give the same columns, for metrics inside a wrapper."""
         inner = Batch(self.given, (*self.demands, demand))
-        inner._found = self._found
+        inner._found, inner.huge_weights = self._found, self.huge_weights
         return inner
 
     def replacing(self, columns: dict[str, Any]) -> Batch:
         """Give a batch with other values in some columns. None takes a column away."""
         given = {name: value for name, value in {**self.given, **columns}.items() if value is not None}
         other = Batch(given, self.demands)
-        other.once(("huge weights",), self.huge_weights)
+        other.huge_weights = self.huge_weights
         return other
-
-    def huge_weights(self) -> list[bool]:
-        """A list that is not empty once some metric has found weights whose sum may pass float64's range."""
-        return self.once(("huge weights",), list)

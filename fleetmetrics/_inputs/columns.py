@@ -87,12 +87,6 @@ class Column:
     def shown(self, batch: Batch, name: str, value: Any) -> str:
         return "nan" if np.ndim(value) else str(value)  # A row of class scores is refused for nothing else.
 
-    def __eq__(self, other: object) -> bool:
-        return type(self) is type(other) and vars(self) == vars(other)
-
-    def __hash__(self) -> int:
-        return hash(type(self))
-
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
 

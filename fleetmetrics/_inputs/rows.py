@@ -163,7 +163,7 @@ class Rows:
             if self.weight.min() < 0 or greatest == math.inf:
                 self.require("weight", (self.weight > 0) & (self.weight < np.inf), "finite, and not negative")
             if greatest * len(self.weight) > _HUGE_SUM:
-                self._batch.huge_weights().append(True)
+                self._batch.huge_weights.append(True)
         for name, column in self._columns.items():
             column.check(self, name)
 

@@ -24,16 +24,6 @@ typedef struct {
     uint32_t labels[BLOCK], cells[BLOCK];
 } ALIGNED Block;
 
-static int in_place(Column column, Type type, size_t size) {
-    return column.type == type && column.stride == (Py_ssize_t)size && (uintptr_t)column.data % size == 0;
-}
-
-static const double *doubles(Column column, int n, double *room) {
-    if (in_place(column, F64, 8)) return (const double *)column.data;
-    loops->load_doubles(column, n, room);
-    return room;
-}
-
 /* Finds the cells and adds the errors of one block, or gives 0 and adds nothing. */
 static int read_scores(Batch *batch, Block *block, Column scores, const double *weights, int n, uint32_t *cells) {
     Grid grid = batch->grid;

@@ -62,6 +62,14 @@ static int view_array(Held *held, PyObject *array, Table *table) {
 
 /* Gives 0, with no exception, for an input that Python must look at first. */
 int hold_table(Held *held, PyObject *input, Table *table) {
+    if (PyFloat_Check(input) || PyLong_CheckExact(input)) {
+        double *number = &held->numbers[held->count];
+        held->views[held->count++].obj = NULL;
+        *number = PyFloat_Check(input) ? PyFloat_AS_DOUBLE(input) : PyLong_AsDouble(input);
+        PyErr_Clear();
+        *table = (Table){(const char *)number, F64, 0, {1, 1}, {0, 0}};
+        return PyFloat_Check(input) || (*number >= 0 && *number < 0x1p53);
+    }
     if (view_array(held, input, table) || view_tensor(input, table)) return table->type != UNSUPPORTED;
     PyErr_Clear();
     return 0;

@@ -239,6 +239,7 @@ AHEAD(ahead_f32, float, int32_t)
 AHEAD(ahead_f64, double, int64_t)
 
 #include "row_loops.h"
+#include "sum_loops.h"
 
 static const Loops NAME(table) = {
     LABEL, NAME(load_labels), NAME(load_doubles), NAME(load_floats), NAME(tally_weights), NAME(cells_f32),
@@ -246,6 +247,7 @@ static const Loops NAME(table) = {
     NAME(ahead_f32), NAME(ahead_f64),
     NAME(load_halves), {NAME(scan_16), NAME(scan_32), NAME(scan_64)}, {NAME(sum_f32), NAME(sum_f64)},
     NAME(span_values), NAME(place_values), NAME(place_keys),
+    NAME(sum_differences), NAME(sum_decisions), NAME(share_beaten),
 };
 
 #undef NAME

@@ -56,6 +56,15 @@ typedef struct {
     int64_t least, greatest, smallest, largest;
 } Span;
 
+#define EMPTY_SPAN {0, INT64_MAX, -INT64_MAX, INT64_MAX, 0}
+
+static inline double span_value(int64_t key) {
+    double size;
+    int64_t bits = key < 0 ? -key : key;
+    memcpy(&size, &bits, 8);
+    return key < 0 ? -size : size;
+}
+
 /* The most keys that place_keys takes. It is a multiple of 16. */
 #define SHORT_LIST 96
 
@@ -83,6 +92,10 @@ typedef struct {
     void (*span_values)(const double *values, const double *weights, int n, Span *);
     void (*place_values)(const double *values, int n, int shift, int64_t first, int64_t depths, uint32_t *places);
     int64_t (*place_keys)(const double *keys, int n, int64_t *places);
+    void (*sum_differences)(const double *pred, const double *label, const double *weights, int n, double sums[2]);
+    int (*sum_decisions)(const double *scores, const uint32_t *labels, const double *weights, int n, double threshold,
+                         double low, double high, double sums[4]);
+    double (*share_beaten)(double score, const double *negatives, const double *shares, Py_ssize_t n);
 } Loops;
 
 extern const Loops *loops;
@@ -92,6 +105,8 @@ int supported_loops(const Loops *best_first[3]);
 typedef struct {
     Py_buffer views[16];
     int count;
+    /* Python's own numbers are copied here, each at the index of the view that it would have had. */
+    double numbers[16];
 } Held;
 
 Py_buffer *hold(Held *, PyObject *array, int flags);
@@ -107,6 +122,17 @@ static inline Column from_row(Column column, Py_ssize_t row) {
     return column;
 }
 
+static inline int in_place(Column column, Type type, size_t size) {
+    return column.type == type && column.stride == (Py_ssize_t)size && (uintptr_t)column.data % size == 0;
+}
+
+/* Gives a block of a column as doubles: where it lies if it can, and otherwise in `room`. */
+static inline const double *doubles(Column column, int n, double *room) {
+    if (in_place(column, F64, 8)) return (const double *)column.data;
+    loops->load_doubles(column, n, room);
+    return room;
+}
+
 static inline int block_length(Py_ssize_t rows, Py_ssize_t start) {
     return rows - start < BLOCK ? (int)(rows - start) : BLOCK;
 }
@@ -120,13 +146,13 @@ PyObject *finish(Held *, PyObject *result);
 #define HUGE_SUM 1e280
 
 /* The last three count rows, rows that weigh neither 0 nor 1, and weight. */
-typedef enum { ADD, LEAST, GREATEST, ADD_WHOLE, WEIGHTED_ROWS, WEIGHT } Rule;
+typedef enum { ADD, ADD_PAIR, LEAST, GREATEST, ADD_WHOLE, WEIGHTED_ROWS, WEIGHT } Rule;
 
 /* One batch, summed and ready to be added to the arrays of a metric's fields, in the order of the fields. */
 typedef struct {
     PyObject_HEAD
     int count;
-    struct { Rule rule; double value; } sums[12];
+    struct { Rule rule; double value, second; } sums[12];
     /* With buckets, the first two fields are the histograms of the positives and of the negatives. A small
        batch waits as a cell (2 * bucket + label) and a weight for each row, and a large one as totals. */
     Py_ssize_t buckets, rows, nbytes;
@@ -144,6 +170,12 @@ Tally *new_tally(void);
 static inline void push(Tally *tally, Rule rule, double value) {
     tally->sums[tally->count].rule = rule;
     tally->sums[tally->count++].value = value;
+}
+
+/* For a field of two elements. */
+static inline void push_pair(Tally *tally, double first, double second) {
+    tally->sums[tally->count].second = second;
+    push(tally, ADD_PAIR, first);
 }
 
 /* Additions to one address wait for each other, so a block in one bucket is summed in registers. */
@@ -171,6 +203,13 @@ PyObject *sweep_pairs(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *sweep_slots(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *bucket_error(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *sort_in_place(PyObject *, PyObject *const *, Py_ssize_t);
+int sort_doubles(double *values, double *carried, Py_ssize_t n);
+PyObject *tally_cut(double threshold, int per_class, PyObject *pred, PyObject *label, PyObject *weight);
+PyObject *tally_decisions(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *tally_differences(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *tally_values(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *order_by_code(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *group_aucs(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *locate(PyObject *, PyObject *const *, Py_ssize_t);
 
 #pragma GCC visibility pop

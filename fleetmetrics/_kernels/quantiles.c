@@ -9,18 +9,7 @@ typedef struct {
 } Batch;
 
 static const double *block_of(Column column, Py_ssize_t start, int n, double *spare) {
-    if (!column.data) return NULL;
-    column = from_row(column, start);
-    if (column.type == F64 && column.stride == 8 && (uintptr_t)column.data % 8 == 0) return (const double *)column.data;
-    loops->load_doubles(column, n, spare);
-    return spare;
-}
-
-static double value_of(int64_t key) {
-    double size;
-    int64_t bits = key < 0 ? -key : key;
-    memcpy(&size, &bits, 8);
-    return key < 0 ? -size : size;
+    return column.data ? doubles(from_row(column, start), n, spare) : NULL;
 }
 
 /* Gives 0 for a bad weight, and for a NaN, an infinity or a subnormal value. */
@@ -77,7 +66,7 @@ PyObject *tally_quantiles(PyObject *module, PyObject *const *args, Py_ssize_t na
     if (!fits) return finish(&held, Py_NewRef(Py_None));
     batch.values = (Column){given.data, given.strides[0], given.type}, batch.rows = given.shape[0];
     WeightTally weight = {0};
-    Span span = {0, INT64_MAX, -INT64_MAX, INT64_MAX, 0};
+    Span span = EMPTY_SPAN;
     PyThreadState *thread = batch.rows >= RELEASE_GIL_FROM ? PyEval_SaveThread() : NULL;
     fits = find_span(&batch, &weight, &span) && isfinite(span.sum);
     int shift = 52 - (int)bits;
@@ -97,8 +86,8 @@ PyObject *tally_quantiles(PyObject *module, PyObject *const *args, Py_ssize_t na
     }
     tally->sparse_cells = cells, tally->nbytes += PyBytes_GET_SIZE(cells);
     push(tally, ADD, span.sum);
-    push(tally, LEAST, value_of(span.least));
-    push(tally, GREATEST, value_of(span.greatest));
+    push(tally, LEAST, span_value(span.least));
+    push(tally, GREATEST, span_value(span.greatest));
     push(tally, ADD_WHOLE, (double)weight.count);
     return (PyObject *)tally;
 }

@@ -48,6 +48,10 @@ static inline void prepare_next_line(const void *written) {
 RADIX_SORT(sort32, uint32_t, 32)
 RADIX_SORT(sort64, uint64_t, 64)
 
+int sort_doubles(double *values, double *carried, Py_ssize_t n) {
+    return sort64((uint64_t *)values, (int64_t *)carried, (size_t)n, F64);
+}
+
 /* sort_in_place(values, carried) -> None */
 PyObject *sort_in_place(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
     if (!takes(nargs, 2)) return NULL;

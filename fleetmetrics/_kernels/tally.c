@@ -54,7 +54,7 @@ static PyObject *add_to(PyObject *self, PyObject *arrays) {
     held.count = 0;
     for (int field = 0; fits && field < fields; field++) {
         Py_buffer *view = hold(&held, PyTuple_GET_ITEM(arrays, field), PyBUF_WRITABLE);
-        fits = view && view->len == 8 * (field < histograms ? tally->buckets : 1);
+        fits = view && view->len == 8 * (field < histograms ? tally->buckets : 1 + (tally->sums[field - histograms].rule == ADD_PAIR));
     }
     if (!fits) return finish(&held, PyErr_Format(PyExc_TypeError, "the state does not fit the kernel"));
     if (histograms) add_histograms(tally, held.views[0].buf, held.views[1].buf);
@@ -63,6 +63,7 @@ static PyObject *add_to(PyObject *self, PyObject *arrays) {
         switch (tally->sums[i].rule) {
         case ADD: case WEIGHT: *total += value; break;
         case ADD_WHOLE: case WEIGHTED_ROWS: *(int64_t *)held.views[histograms + i].buf += (int64_t)value; break;
+        case ADD_PAIR: total[0] += value, total[1] += tally->sums[i].second; break;
         case LEAST: *total = value < *total ? value : *total; break;
         case GREATEST: *total = value > *total ? value : *total; break;
         }

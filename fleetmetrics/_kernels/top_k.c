@@ -23,24 +23,30 @@ static int read_rows(const Table *scores, Column labels, const Column *weight_co
     return 1;
 }
 
-/* tally_top_k(k, pred, label, weight) -> Tally | None */
+/* tally_top_k(k, threshold, pred, label, weight) -> Tally | None */
 PyObject *tally_top_k(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
-    if (!takes(nargs, 4)) return NULL;
+    if (!takes(nargs, 5)) return NULL;
     Py_ssize_t k = PyLong_AsSsize_t(args[0]);
+    double threshold = PyFloat_AsDouble(args[1]);
     if (PyErr_Occurred()) return NULL;
+    if (k == 1) {
+        PyObject *of_binary_scores = tally_cut(threshold, 0, args[2], args[3], args[4]);
+        if (of_binary_scores != Py_None) return of_binary_scores;
+        Py_DECREF(of_binary_scores);
+    }
     Held held;
     held.count = 0;
     Column labels, weights;
     WeightTally tally = {0};
     double correct = 0;
     Table table, *scores = &table;
-    int counted = hold_table(&held, args[1], scores) && scores->type <= F64 && scores->shape[1] > 1 &&
+    int counted = hold_table(&held, args[2], scores) && scores->type <= F64 && scores->shape[1] > 1 &&
                   scores->shape[1] >= k && scores->shape[1] < INT32_MAX &&
-                  hold_column(&held, args[2], scores->shape[0], 0, &labels) &&
-                  (args[3] == Py_None || hold_column(&held, args[3], scores->shape[0], 1, &weights));
+                  hold_column(&held, args[3], scores->shape[0], 0, &labels) &&
+                  (args[4] == Py_None || hold_column(&held, args[4], scores->shape[0], 1, &weights));
     if (counted) {
         PyThreadState *thread = scores->shape[0] * scores->shape[1] >= 8 * RELEASE_GIL_FROM ? PyEval_SaveThread() : NULL;
-        counted = read_rows(scores, labels, args[3] == Py_None ? NULL : &weights, k, &tally, &correct);
+        counted = read_rows(scores, labels, args[4] == Py_None ? NULL : &weights, k, &tally, &correct);
         if (thread) PyEval_RestoreThread(thread);
     }
     release(&held);

@@ -13,6 +13,8 @@ import numpy as np
 
 from .._grids import bucket_of, sigmoid
 from .._types import Array
+from .twin_groups import group_aucs as group_aucs
+from .twin_groups import order_by_code as order_by_code
 from .twin_ranking import rank_lists as rank_lists
 from .twin_scores import reduce_scores as reduce_scores
 
@@ -24,6 +26,7 @@ def _decline(*arguments: object) -> None:
 
 
 tally_buckets = tally_bucket_rows = tally_quantiles = tally_top_k = _decline
+tally_decisions = tally_differences = tally_values = _decline
 
 
 def score_terms(

@@ -34,7 +34,9 @@ class Accuracy(Classifier):
         fields = {"correct": Sum(), "total": Sum()}
         super().__init__("rank", threshold, class_axis, ignore_index, nan_policy, fields, k=self._k)
         if class_axis == -1 and ignore_index is None and not self._cuts_pairs:
-            self._fuse("tally_top_k", self._k)
+            self._fuse("tally_top_k", self._k, self._threshold)
+        elif class_axis == -1 and ignore_index is None and self._k == 1:
+            self._fuse("tally_decisions", self._threshold, False)
         self.correct, self.total = self.counter("correct"), self.counter("total")
 
     def terms(self, rows: Rows) -> Mapping[str, Any]:
@@ -70,6 +72,8 @@ class PrecisionRecall(Classifier):
         fields = dict.fromkeys(("hits", "predicted", "actual"), Counts(self._classes, dense=True))
         given = self._classes if self._macro else None
         super().__init__("best", threshold, class_axis, ignore_index, nan_policy, fields, num_classes=given)
+        if class_axis == -1 and ignore_index is None and self._classes == 2:
+            self._fuse("tally_decisions", self._threshold, True)
 
     def terms(self, rows: Rows) -> Mapping[str, Any]:
         predicted, actual = self._decisions(rows, self._classes)

@@ -26,6 +26,7 @@ class Regression(RowMetric):
             fields={"abserr": errors, "sqrerr": errors, "total": Sum()},
             nan_policy=nan_policy,
         )
+        self._fuse("tally_differences")
         self.abserr, self.sqrerr, self.total = map(self.counter, ("abserr", "sqrerr", "total"))
 
     @engine_update
@@ -51,6 +52,7 @@ class Mean(RowMetric):
             fields={"total": Sum(), "sum": Sum(may_be_infinite=True), "min": Min(), "max": Max()},
             nan_policy=nan_policy,
         )
+        self._fuse("tally_values")
         self.total = self.counter("total")
 
     @engine_update

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .. import _kernels
 from .._engine.metric import built_in, engine_update
 from .._engine.row_fields import RankedRows, RowsBy
 from .._engine.row_metric import RowMetric
@@ -65,7 +66,7 @@ class GroupedAUC(RowMetric):
     def __init__(self, *, nan_policy: str = "raise") -> None:
         super().__init__(
             columns={"pred": Score(), "label": Binary(), "group": Key()},
-            fields={"rows": RowsBy("group", {"score": float, "label": bool}, order="score")},
+            fields={"rows": RowsBy("group", {"score": float, "label": bool})},
             nan_policy=nan_policy,
         )
 
@@ -78,32 +79,14 @@ class GroupedAUC(RowMetric):
         return {"rows": {"score": rows["pred"], "label": rows["label"]}}
 
     def group_terms(self, groups: Groups) -> Mapping[str, Any]:
-        # A run is the rows of one group that have one score.
-        score, is_first = groups["score"], np.zeros(len(groups["score"]), bool)
-        is_first[groups.starts] = True
-        runs = np.flatnonzero(is_first | np.r_[True, score[1:] != score[:-1]])
-        weight = 1.0 if groups.weight is None else groups.weight
-        pos, neg, starts = groups["label"] * weight, ~groups["label"] * weight, groups.starts
-        if len(runs) < len(score):
-            pos, neg, starts = (
-                np.add.reduceat(pos, runs),
-                np.add.reduceat(neg, runs),
-                np.flatnonzero(is_first[runs]),
-            )
-        lengths = np.diff(starts, append=len(pos))
-        positives, negatives = np.add.reduceat(pos, starts), np.add.reduceat(neg, starts)
-
-        neg_share = neg / np.repeat(np.where(negatives > 0, negatives, 1), lengths)
-        beaten = _running_within(neg_share, starts, lengths) - neg_share / 2
-        scored = (positives > 0) & (negatives > 0)
-        auc = np.where(scored, np.clip(np.add.reduceat(pos * beaten, starts) / positives, 0, 1), 0)
-        total = np.where(scored, positives + negatives, 0)
+        auc, weight = found = np.empty((2, len(groups)))
+        _kernels.active.group_aucs(groups["score"], groups["label"], groups.weight, groups.starts, found)
         return {
-            "weighted_auc": auc * total,
-            "weight": total,
+            "weighted_auc": auc * weight,
+            "weight": weight,
             "auc": auc,
-            "scored": scored,
-            "skipped": ~scored,
+            "scored": weight > 0,
+            "skipped": weight == 0,
         }
 
     def figures(self, totals: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -116,12 +99,3 @@ class GroupedAUC(RowMetric):
 
     def why_nan(self, figure: str, totals: Mapping[str, Any]) -> Mapping[str, Any]:
         return {"no group has both labels": True}
-
-
-def _running_within(shares: Array, starts: Array, lengths: Array) -> Array:
-    """Running sums that restart with each group. The sum is kept near 0, so no group costs another digits."""
-    steps = shares.copy()
-    steps[starts[1:]] -= np.add.reduceat(shares, starts)[:-1]
-    running = np.cumsum(steps)
-    within: Array = running - np.repeat(running[starts] - shares[starts], lengths)
-    return within

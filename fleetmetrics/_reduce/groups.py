@@ -5,16 +5,17 @@ A hash of the group only chooses the rank that gets its rows. Groups are told ap
 
 from __future__ import annotations
 
+import itertools
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
+from .. import _kernels
 from .._errors import MismatchError
-from .._inputs.keys import numbered_objects
-from .._sorting import changes, refine
+from .._inputs.keys import numbered, numbered_objects
+from .._sorting import refine
 from .._state.packing import utf8
 from .._state.rows import MIXED_GROUPS, RowStore, concatenate, from_parcel, length, picked, to_parcel
 from .._state.summaries import GroupedRequest, Summary
@@ -22,11 +23,13 @@ from .._transport.link import Link
 from .._types import Array, Arrays
 
 _LOT_ROWS, _MOST_LOTS, _BLOCK_ROWS = 2**16, 256, 2**18
+#: Fewer rows are grouped faster in one go.
+_LOTS_FROM = 2**21
 _EXAMPLES = {"f": np.zeros(1), "i": np.zeros(1, np.int64), "b": np.zeros(1, bool)}
 
 
 class Groups:
-    """Whole groups, one after another. `groups[name]` is a column, with each group's rows in rising order."""
+    """Whole groups, one after another. `groups[name]` is a column, with each group's rows in the declared order."""
 
     def __init__(self, columns: Arrays, starts: Array) -> None:
         self._columns = columns
@@ -85,32 +88,49 @@ def _exchange(stores: list[RowStore], link: Link) -> list[list[Arrays]]:
 
 def _grouped(rows: Arrays, order_by: str | None) -> tuple[Groups, Array | None]:
     """Give the groups, and the slot of each. A key with rows in two slots is a group in each."""
-    order = np.arange(length(rows))
+    code, distinct = numbered(rows.pop("id"))
+    for name in ("unsigned", "slot"):
+        if name in rows:
+            code, distinct = numbered(code + rows.pop(name).astype(np.int64, copy=False) * len(distinct))
+    order, starts = np.empty(len(code), np.int64), np.empty(len(distinct), np.int64)
     if order_by:
-        refine(order, rows[order_by] if rows[order_by].dtype.kind == "f" else rows[order_by].astype(np.int64))
-    marks = [rows.pop(name).astype(np.int64, copy=False) for name in ("unsigned", "slot") if name in rows]
-    for mark in marks:
-        refine(order, mark)
-    key = numbered_objects(rows.pop("text").tolist())[0] if "text" in rows else rows.pop("id")
-    is_first = changes(refine(order, key))
-    for mark in marks:
-        is_first |= changes(mark[order])
-    starts = np.flatnonzero(is_first)
-    return Groups(picked(rows, order), starts), order[starts]
+        by_value = np.arange(len(code))
+        refine(
+            by_value, rows[order_by] if rows[order_by].dtype.kind == "f" else rows[order_by].astype(np.int64)
+        )
+        code = code[by_value]
+    _kernels.active.order_by_code(code, order, starts)
+    order = by_value[order] if order_by else order
+    return Groups({name: values.take(order) for name, values in rows.items()}, starts), order[starts]
+
+
+def _with_ids(pieces: list[Arrays]) -> list[Arrays]:
+    """Number the groups that are named by text. The numbers hold only on this rank, and for this call."""
+    if "text" not in pieces[0]:
+        return pieces
+    ids: dict[str, int] = defaultdict(itertools.count().__next__)
+
+    def with_id(piece: Arrays) -> Arrays:
+        codes, texts = numbered_objects(piece["text"].tolist())
+        own = np.fromiter(map(ids.__getitem__, texts), np.int64, len(texts))[codes]
+        return {"id": own, **{name: values for name, values in piece.items() if name != "text"}}
+
+    return list(map(with_id, pieces))
 
 
 def _lots(pieces: list[Arrays], ranks: int) -> Iterator[Arrays]:
     """Give the rows as lots of whole groups, each small enough to be sorted and summed within the cache."""
-    count = min(sum(map(length, pieces)) // _LOT_ROWS, _MOST_LOTS)
-    if count < 2:
-        yield concatenate(pieces)
+    total = sum(map(length, pieces))
+    count = min(total // _LOT_ROWS, _MOST_LOTS)
+    if total < _LOTS_FROM:
+        yield dict(pieces[0]) if len(pieces) == 1 else concatenate(pieces)
         return
     lots: list[list[Arrays]] = [[] for _ in range(count)]
     for rows in _blocks(pieces):
         # The leading part of this number is the rank, which is the same for all these rows.
         lot = (_owners(rows, count * ranks) % count).astype(np.uint8)
         rows, ends = picked(rows, lot.argsort(kind="stable")), np.bincount(lot, minlength=count).cumsum()
-        for held, (start, end) in zip(lots, pairwise([0, *ends.tolist()]), strict=True):
+        for held, (start, end) in zip(lots, itertools.pairwise([0, *ends.tolist()]), strict=True):
             if end > start:
                 held.append(picked(rows, slice(start, end)))
     yield from map(concatenate, filter(None, lots))
@@ -134,7 +154,7 @@ def _sums(request: GroupedRequest, pieces: list[Arrays], ranks: int) -> dict[str
         example = {name: _EXAMPLES[kind] for name, kind in request.children["all"].columns.items()}
         return dict.fromkeys(request.group_terms(Groups(example, _EXAMPLES["i"])), np.zeros(request.slots))
     sums: dict[str, Array] = defaultdict(lambda: np.zeros(request.slots))
-    for rows in _lots(pieces, ranks):
+    for rows in _lots(_with_ids(pieces), ranks):
         slot = rows.get("slot")
         groups, first_rows = _grouped(rows, request.order)
         for name, given in request.group_terms(groups).items():
