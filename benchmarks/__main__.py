@@ -15,6 +15,9 @@ SECTIONS = {
     "collectives": [2],
     "rows": [0],
     "error_bars": [0],
+    "peers": [0],
+    "recommender": [0],
+    "slices": [0, 2],
     "files": [0],
     "evaluation": [0],
     "recording": [2, 0],
@@ -37,7 +40,8 @@ def main() -> None:
                 [mpirun, "-n", str(ranks), *(["-bind-to", "core"] if ranks == 2 else [])] if ranks else []
             )
             command = [*launcher, sys.executable, "-W", "ignore", "-m", f"benchmarks.{section}"]
-            subprocess.run(command, env={**os.environ, **ONE_THREAD}, check=True, timeout=1800)
+            threads = {**ONE_THREAD, "POLARS_MAX_THREADS": "1"} if section == "peers" else ONE_THREAD
+            subprocess.run(command, env={**os.environ, **threads}, check=True, timeout=1800)
 
 
 main()

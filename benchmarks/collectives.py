@@ -66,7 +66,7 @@ def auc(buckets: int) -> None:
 def one_number() -> None:
     ours, theirs = partial(fleet.sum, 1.5), partial(sum_by_hand, 1.5)
     require_close(ours(), theirs(), 0)
-    race_row("`fleet.sum` of one number; by hand", 0.5, in_turn(ours, theirs, bare_all_reduce(8)))
+    race_row("`fleet.sum` of one number; by hand", 1, in_turn(ours, theirs, bare_all_reduce(8)))
 
 
 def twenty() -> None:
@@ -90,9 +90,9 @@ def twenty() -> None:
     figures = fleet.compute(scope)
     require_close([figures[name] for name in metrics], theirs(), 1e-5)
     limit = bare_all_reduce(sum(array.nbytes for array in scope.state_dict().values()))
-    race_row(
-        "`fleet.compute`, 20 metrics; torchmetrics", 50, in_turn(partial(fleet.compute, scope), theirs, limit)
-    )
+    ours, peer, least = in_turn(partial(fleet.compute, scope), theirs, limit)
+    race_row("`fleet.compute`, 20 metrics; torchmetrics", 50, [ours, peer, least])
+    race_row("the same; a bare all-reduce of its bytes", 1 / 6, [ours, least, least])
 
 
 def exact() -> None:

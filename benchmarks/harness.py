@@ -65,7 +65,7 @@ def race_head() -> None:
 
 def race_row(name: str, target: float, seconds: Sequence[float]) -> None:
     ours, peer, limit = seconds
-    verdict = f"{target:g}x" + ("" if peer / ours >= target else " **missed**")
+    verdict = f"{target:.3g}x" + ("" if peer / ours >= target else " **missed**")
     row(
         name,
         duration(ours),

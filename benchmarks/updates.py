@@ -42,7 +42,7 @@ if __name__ == "__main__":
     print(f"kernel: {_kernels.name}\n")
     race_head()
     for size in (256, 4096, 2**20):
-        histograms(fm.AUC, 2.5, size)
+        histograms(fm.AUC, 2.5 if size == 256 else 3.5, size)
     for size in (256, 4096, 2**20):
         histograms(fm.CTR, 1, size)
     top_5()

@@ -4,6 +4,7 @@ import itertools
 import os
 import sys
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -211,3 +212,49 @@ def test_with_no_c_kernel_the_twin_serves_with_a_notice():
     outcome = run([sys.executable, "-c", code]).ok()
     assert outcome.out == "1.0\n"
     assert "no C kernel" in outcome.err
+
+
+@pytest.mark.parametrize("n", [1, 9, 513, 20_000])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_fused_sums(check, n, dtype):
+    rng = np.random.default_rng(n)
+    p, y = (rng.integers(0, 11, n) / 10).astype(dtype), rng.integers(0, 2, n)
+    for weight in (None, np.r_[1, rng.choice([0, 1, 0.3], n - 1)], 2.5, 3):
+        check(fm.Regression, p, y, weight)
+        check(fm.Mean, p - 2, weight)
+        for kind, (threshold, shift) in itertools.product(
+            (fm.Accuracy, fm.PrecisionRecall), ((0.5, 0), (0.7, 0), (0, 0.5))
+        ):
+            check(partial(kind, threshold=threshold), p - shift, y, weight)
+    check(fm.Mean, -0.25, 8)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -0.5, 1.5])
+def test_the_fused_sums_decline_a_bad_last_row(kernel, bad):
+    good, column = np.ones(600), np.r_[np.full(599, 0.5), bad]
+    for kind in (fm.Accuracy, fm.PrecisionRecall, *([] if np.isfinite(bad) else [fm.Regression])):
+        for batch in ((column, good), (good / 2, np.r_[good[1:], bad])):
+            with pytest.raises(fm.InputError, match="at row 599"):
+                kind().update(*batch)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_aucs_of_short_and_long_groups(kernel, weighted):
+    rng, lengths = np.random.default_rng(0), [1, 2, 7, 8, 9, 40, 700, 3000]
+    score, label = (
+        rng.choice([-np.inf, -0.0, 0.0, *rng.normal(size=50)], sum(lengths)),
+        rng.random(sum(lengths)) < 0.4,
+    )
+    weight, starts, found = (
+        rng.random(len(score)) if weighted else None,
+        np.cumsum([0, *lengths[:-1]]),
+        np.empty((2, 8)),
+    )
+    _kernels.active.group_aucs(score, label, weight, starts, found)
+    for start, length, auc in zip(starts, lengths, found[0], strict=True):
+        own = slice(start, start + length)
+        s, y, w = score[own], label[own], np.ones(length) if weight is None else weight[own]
+        wins = (s[y, None] > s[~y]) + (s[y, None] == s[~y]) / 2
+        assert auc == pytest.approx(
+            np.average(wins, weights=np.outer(w[y], w[~y])) if wins.size else 0, rel=1e-12
+        )

@@ -171,13 +171,17 @@ class Declared(Definition):
         if not isinstance(figures, Mapping):
             raise InputError(f"{type(self._metric).__name__}.figures gave {figures!r}. It must give a dict.")
         columns: dict[str, list[Any]] = {}
-        for name, figure in {
-            **figures,
-            **{n: totals[n] for n in self._layout.counts if n not in figures},
-        }.items():
-            if callable(figure) and not wanted.wants(name):
+        counts = {name: totals[name] for name in self._layout.counts if name not in figures}
+        for name, figure in (*figures.items(), *counts.items()):
+            if callable(figure):
+                if not wanted.wants(name):
+                    continue
+                figure = figure()
+            if type(figure) is np.ndarray and figure.shape == (slots,) and figure.dtype.kind in "fi":
+                if wanted.wants(name):
+                    columns[name] = figure.tolist()
                 continue
-            values = _per_slot(name, figure() if callable(figure) else figure, slots)
+            values = _per_slot(name, figure, slots)
             if wanted.wants(name if values.ndim == 1 or "{}" in name else f"{name}/{{}}"):
                 columns.update(columns_of(name, values))
         return columns

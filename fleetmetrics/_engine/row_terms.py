@@ -69,7 +69,7 @@ class Terms(Delta):
         return any_within(marks, shape)
 
     def kept(self, for_slots: bool) -> Delta:
-        twin = Terms(self._fields, _mapped(self._terms, np.copy), self)
+        twin = Terms(self._fields, _mapped(self._terms, lambda values: values.copy()), self)
         twin.weight = None if self.weight is None else self.weight.copy()
         return twin
 

@@ -31,7 +31,9 @@ def _slices(block: Block) -> str:
     return _table(corner, names, rows, len(keys)) + _left_out(len(block.columns) - len(names), "figures")
 
 
-def _table(corner: str, names: list[str], rows: Iterable[tuple[str, Iterable[float | None]]], count: int) -> str:
+def _table(
+    corner: str, names: list[str], rows: Iterable[tuple[str, Iterable[float | None]]], count: int
+) -> str:
     head = "".join(f"<th>{escape(name)}</th>" for name in (corner, *names))
     body = "".join(
         f"<tr><th>{escape(name)}</th>{''.join(f'<td>{_number(value)}</td>' for value in values)}</tr>"

@@ -88,6 +88,8 @@ class ReducedScores(Column):
     With `or_column`, one number a row is taken too, and given as it is. With `keeps_pairs`, so are two a row.
     """
 
+    has_classes = True
+
     def __init__(
         self,
         wanted: tuple[str, ...],

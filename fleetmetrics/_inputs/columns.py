@@ -28,6 +28,8 @@ class Column:
 
     #: Whether `update` takes it only by name.
     is_keyword = False
+    #: Whether it may hold a score for each class.
+    has_classes = False
     #: Where the axis is that a column has more than the rows, if it has one.
     class_axis = -1
 
@@ -268,8 +270,7 @@ class Key(Column):
         return None if missing is None else missing[values]
 
     def converted(self, rows: Rows, name: str) -> Array:
-        rows.keys(name)  # This checks them. `Rows` gives each row's key only if it is asked for.
-        return rows[name]
+        return rows.keys(name).codes  # This checks them. `Rows` gives each row's key only if it is asked for.
 
     def shown(self, batch: Batch, name: str, value: Any) -> str:
         return batch.keys(name).shown(value)

@@ -18,9 +18,7 @@ def flat_columns(batch: Batch, columns: Mapping[str, Column]) -> list[Any] | Non
     """Give the columns and then the weight, which is 0 for padding, or None for a batch that needs `Rows`."""
     lead = lead_of(columns)
     shape = columns[lead].shape(batch, lead)
-    values = [
-        _flat(column.for_kernel(batch, name), column.class_axis, shape) for name, column in columns.items()
-    ]
+    values = [_flat(column.for_kernel(batch, name), column, shape) for name, column in columns.items()]
     if not math.prod(shape) or any(each is None for each in values):
         return None
     weight = weights_of(batch, next(iter(columns)), shape)
@@ -34,12 +32,14 @@ def flat_columns(batch: Batch, columns: Mapping[str, Column]) -> list[Any] | Non
     return [*values, weight]
 
 
-def _flat(values: Any, class_axis: int, shape: Shape) -> Any:
+def _flat(values: Any, column: Column, shape: Shape) -> Any:
     """`values` is an array or a torch tensor. Class scores are never copied."""
     given = tuple(values.shape)
     if trimmed(given) == shape:
-        return values.reshape(-1)
-    if len(given) < 2 or trimmed(given[:-1]) != shape or class_axis not in (-1, len(given) - 1):
+        return (
+            None if column.has_classes and len(shape) > 1 else values.reshape(-1)
+        )  # The labels may be one-hot.
+    if len(given) < 2 or trimmed(given[:-1]) != shape or column.class_axis not in (-1, len(given) - 1):
         return None
     is_contiguous = values.flags.c_contiguous if isinstance(values, np.ndarray) else values.is_contiguous()
     return values.reshape(math.prod(shape), given[-1]) if is_contiguous or len(given) == 2 else None

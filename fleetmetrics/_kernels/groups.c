@@ -1,15 +1,14 @@
 /* Brings the rows of each group together, and finds the AUC within each. */
 #include "native.h"
 
-/* order_by_code(codes, order, starts) -> None. A stable counting sort of the row numbers. */
-PyObject *order_by_code(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
-    if (!takes(nargs, 3)) return NULL;
+/* place_by_code(codes, starts) -> None. The first half of a stable counting sort. */
+PyObject *place_by_code(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    if (!takes(nargs, 2)) return NULL;
     Held held;
     held.count = 0;
     Py_ssize_t rows = -1, groups = -1;
-    const int64_t *codes = hold_flat(&held, args[0], I64, 0, &rows);
-    int64_t *order = hold_flat(&held, args[1], I64, PyBUF_WRITABLE, &rows);
-    int64_t *starts = hold_flat(&held, args[2], I64, PyBUF_WRITABLE, &groups);
+    int64_t *codes = hold_flat(&held, args[0], I64, PyBUF_WRITABLE, &rows);
+    int64_t *starts = hold_flat(&held, args[1], I64, PyBUF_WRITABLE, &groups);
     if (PyErr_Occurred()) return finish(&held, NULL);
     memset(starts, 0, 8 * (size_t)groups);
     for (Py_ssize_t i = 0; i < rows; i++) {
@@ -17,15 +16,9 @@ PyObject *order_by_code(PyObject *module, PyObject *const *args, Py_ssize_t narg
         starts[codes[i]]++;
     }
     for (Py_ssize_t group = 1; group < groups; group++) starts[group] += starts[group - 1];
-    for (Py_ssize_t i = rows; i--;) order[--starts[codes[i]]] = i;
+    for (Py_ssize_t i = rows; i--;) codes[i] = --starts[codes[i]];
     return finish(&held, Py_NewRef(Py_None));
 }
-
-/* The scores of one class of a group, and each one's share of that class's weight. */
-typedef struct {
-    double *scores, *shares, weight;
-    Py_ssize_t count;
-} Side;
 
 /* Comparing every pair takes no branch, and beats sorting up to about this many pairs a row. */
 #define MOST_PAIRS_A_ROW 200
@@ -33,18 +26,15 @@ typedef struct {
 /* Gives -1 if memory is short. */
 static double auc_of(Side pos, Side neg) {
     double auc = 0, below = 0, up_to = 0;
-    for (Py_ssize_t i = 0; i < pos.count; i++) pos.shares[i] /= pos.weight;
-    for (Py_ssize_t i = 0; i < neg.count; i++) neg.shares[i] /= neg.weight;
     if ((double)pos.count * (double)neg.count <= MOST_PAIRS_A_ROW * (double)(pos.count + neg.count)) {
-        for (Py_ssize_t i = 0; i < pos.count; i++)
-            auc += pos.shares[i] * loops->share_beaten(pos.scores[i], neg.scores, neg.shares, neg.count);
-        return auc;
+        for (int k = 0; k < 8; k++) neg.scores[neg.count + k] = neg.weights[neg.count + k] = 0;
+        return loops->pairs_won(pos, neg);
     }
-    if (!sort_doubles(pos.scores, pos.shares, pos.count) || !sort_doubles(neg.scores, neg.shares, neg.count)) return -1;
+    if (!sort_doubles(pos.scores, pos.weights, pos.count) || !sort_doubles(neg.scores, neg.weights, neg.count)) return -1;
     for (Py_ssize_t i = 0, lower = 0, upper = 0; i < pos.count; i++) {
-        while (lower < neg.count && neg.scores[lower] < pos.scores[i]) below += neg.shares[lower++];
-        while (upper < neg.count && neg.scores[upper] <= pos.scores[i]) up_to += neg.shares[upper++];
-        auc += pos.shares[i] * (below + up_to) / 2;
+        while (lower < neg.count && neg.scores[lower] < pos.scores[i]) below += neg.weights[lower++];
+        while (upper < neg.count && neg.scores[upper] <= pos.scores[i]) up_to += neg.weights[upper++];
+        auc += pos.weights[i] / pos.weight * ((below / 2 + up_to / 2) / neg.weight);
     }
     return auc;
 }
@@ -69,16 +59,16 @@ PyObject *group_aucs(PyObject *module, PyObject *const *args, Py_ssize_t nargs) 
         longest = length > longest ? length : longest;
     }
     if (!fits) return finish(&held, PyErr_Format(PyExc_TypeError, "expected a score for each label, and rising starts"));
-    double *room = malloc(32 * (size_t)longest + 1);
+    double *room = malloc(32 * (size_t)(longest + 8));
     for (Py_ssize_t group = 0; room && group < groups; group++) {
         Py_ssize_t start = starts[group], n = (group + 1 < groups ? starts[group + 1] : rows) - start;
-        Side neg = {room, room + n, 0, 0}, pos = {room + 2 * n, room + 3 * n, 0, 0};
+        Side neg = {room, room + n + 8, 0, 0}, pos = {room + 2 * (n + 8), room + 3 * (n + 8), 0, 0};
         loops->load_doubles(from_row(score, start), (int)n, neg.scores);
         /* Each row is written to both sides, and only its own moves on: labels would defeat a branch. */
         for (Py_ssize_t i = 0; i < n; i++) {
             int label = positive[start + i] != 0;
             double value = neg.scores[i], weight = weights ? weights[start + i] : 1;
-            pos.scores[pos.count] = neg.scores[neg.count] = value, pos.shares[pos.count] = neg.shares[neg.count] = weight;
+            pos.scores[pos.count] = neg.scores[neg.count] = value, pos.weights[pos.count] = neg.weights[neg.count] = weight;
             pos.weight += weight * label, neg.weight += weight * !label;
             pos.count += label, neg.count += !label;
         }

@@ -37,6 +37,7 @@ static inline int64_t number(const char *values, size_t width, Py_ssize_t n, int
     Place *table = calloc(mask + 1, sizeof *table);
     for (Py_ssize_t i = 0; table && i < n; i++) {
         const char *value = values + i * width;
+        if (width == 8 && i + 16 < n) __builtin_prefetch(table + (hash_bytes(value + 16 * 8, 8) & mask));
         uint64_t hash = hash_bytes(value, width);
         Place *place = table + (hash & mask);
         while (place->code_after &&

@@ -247,7 +247,7 @@ static const Loops NAME(table) = {
     NAME(ahead_f32), NAME(ahead_f64),
     NAME(load_halves), {NAME(scan_16), NAME(scan_32), NAME(scan_64)}, {NAME(sum_f32), NAME(sum_f64)},
     NAME(span_values), NAME(place_values), NAME(place_keys),
-    NAME(sum_differences), NAME(sum_decisions), NAME(share_beaten),
+    NAME(sum_differences), NAME(sum_decisions), NAME(pairs_won),
 };
 
 #undef NAME

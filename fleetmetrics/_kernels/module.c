@@ -54,7 +54,7 @@ static PyMethodDef methods[] = {
     FASTCALL(tally_decisions),
     FASTCALL(tally_differences),
     FASTCALL(tally_values),
-    FASTCALL(order_by_code),
+    FASTCALL(place_by_code),
     FASTCALL(group_aucs),
     {"instruction_sets", instruction_sets, METH_NOARGS, NULL},
     {"use", use, METH_O, NULL},

@@ -65,6 +65,12 @@ static inline double span_value(int64_t key) {
     return key < 0 ? -size : size;
 }
 
+/* The rows of one class within a group, and their total weight. */
+typedef struct {
+    double *scores, *weights, weight;
+    Py_ssize_t count;
+} Side;
+
 /* The most keys that place_keys takes. It is a multiple of 16. */
 #define SHORT_LIST 96
 
@@ -95,7 +101,7 @@ typedef struct {
     void (*sum_differences)(const double *pred, const double *label, const double *weights, int n, double sums[2]);
     int (*sum_decisions)(const double *scores, const uint32_t *labels, const double *weights, int n, double threshold,
                          double low, double high, double sums[4]);
-    double (*share_beaten)(double score, const double *negatives, const double *shares, Py_ssize_t n);
+    double (*pairs_won)(Side pos, Side neg);
 } Loops;
 
 extern const Loops *loops;
@@ -208,7 +214,7 @@ PyObject *tally_cut(double threshold, int per_class, PyObject *pred, PyObject *l
 PyObject *tally_decisions(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *tally_differences(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *tally_values(PyObject *, PyObject *const *, Py_ssize_t);
-PyObject *order_by_code(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *place_by_code(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *group_aucs(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *locate(PyObject *, PyObject *const *, Py_ssize_t);
 

@@ -41,11 +41,19 @@ TARGET static int NAME(sum_decisions)(const double *scores, const uint32_t *labe
     return !bad;
 }
 
-/* The shares of the negatives that a score beats, with a tie counting half. */
-TARGET static double NAME(share_beaten)(double score, const double *negatives, const double *shares, Py_ssize_t n) {
-    double twice = 0;
-#pragma omp simd reduction(+ : twice)
-    for (Py_ssize_t i = 0; i < n; i++)
-        twice += (negatives[i] < score ? shares[i] : 0) + (negatives[i] <= score ? shares[i] : 0);
-    return twice / 2;
+/* The share of the pairs that a positive wins, with a tie counting half. The negatives come in eights. */
+TARGET static double NAME(pairs_won)(Side pos, Side neg) {
+    double won[8] ALIGNED = {0};
+    for (Py_ssize_t start = 0; start < neg.count; start += 8) {
+        const double *scores = neg.scores + start;
+        double above[8] ALIGNED = {0};
+        for (Py_ssize_t i = 0; i < pos.count; i++) {
+            double score = pos.scores[i], half = pos.weights[i] / 2;
+#pragma omp simd
+            for (int k = 0; k < 8; k++) above[k] += (score > scores[k] ? half : 0) + (score >= scores[k] ? half : 0);
+        }
+#pragma omp simd
+        for (int k = 0; k < 8; k++) won[k] += above[k] * (neg.weights[start + k] / neg.weight);
+    }
+    return (((won[0] + won[1]) + (won[2] + won[3])) + ((won[4] + won[5]) + (won[6] + won[7]))) / pos.weight;
 }

@@ -14,7 +14,7 @@ import numpy as np
 from .._grids import bucket_of, sigmoid
 from .._types import Array
 from .twin_groups import group_aucs as group_aucs
-from .twin_groups import order_by_code as order_by_code
+from .twin_groups import place_by_code as place_by_code
 from .twin_ranking import rank_lists as rank_lists
 from .twin_scores import reduce_scores as reduce_scores
 

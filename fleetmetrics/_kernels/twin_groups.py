@@ -5,10 +5,11 @@ import numpy as np
 from .._types import Array
 
 
-def order_by_code(codes: Array, order: Array, starts: Array) -> None:
-    """Set `order` to the rows sorted stably by their codes, and `starts` to where each code begins in it."""
-    order[:] = np.argsort(codes, kind="stable")
+def place_by_code(codes: Array, starts: Array) -> None:
+    """Replace each code by its row's place in a stable sort, and set `starts` to where each code begins there."""
+    order = np.argsort(codes, kind="stable")
     starts[:] = codes[order].searchsorted(np.arange(len(starts)))
+    codes[order] = np.arange(len(codes))
 
 
 def group_aucs(score: Array, positive: Array, weight: Array | None, starts: Array, out: Array) -> None:

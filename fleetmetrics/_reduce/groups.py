@@ -14,11 +14,21 @@ import numpy as np
 
 from .. import _kernels
 from .._errors import MismatchError
-from .._inputs.keys import numbered, numbered_objects
+from .._inputs.keys import numbered
 from .._sorting import refine
 from .._state.packing import utf8
-from .._state.rows import MIXED_GROUPS, RowStore, concatenate, from_parcel, length, picked, to_parcel
+from .._state.rows import (
+    MIXED_GROUPS,
+    RowStore,
+    concatenate,
+    from_parcel,
+    length,
+    picked,
+    texts_of,
+    to_parcel,
+)
 from .._state.summaries import GroupedRequest, Summary
+from .._state.texts import numbered_alike
 from .._transport.link import Link
 from .._types import Array, Arrays
 
@@ -56,7 +66,7 @@ class Groups:
 
 def _owners(rows: Arrays, size: int) -> Array:
     if "text" in rows:
-        codes, names = numbered_objects(rows["text"].tolist())
+        codes, names = texts_of(rows).codes, texts_of(rows).distinct
         bits = np.fromiter(map(zlib.crc32, utf8(names)), np.uint64, len(names))[codes]
     else:
         bits = rows["id"].view(np.uint64)
@@ -88,34 +98,34 @@ def _exchange(stores: list[RowStore], link: Link) -> list[list[Arrays]]:
 
 def _grouped(rows: Arrays, order_by: str | None) -> tuple[Groups, Array | None]:
     """Give the groups, and the slot of each. A key with rows in two slots is a group in each."""
-    code, distinct = numbered(rows.pop("id"))
+    if order_by:
+        order = np.arange(length(rows))
+        refine(order, rows[order_by] if rows[order_by].dtype.kind == "f" else rows[order_by].astype(np.int64))
+        rows = picked(rows, order)
+    place, distinct = numbered(rows.pop("id"))
     for name in ("unsigned", "slot"):
         if name in rows:
-            code, distinct = numbered(code + rows.pop(name).astype(np.int64, copy=False) * len(distinct))
-    order, starts = np.empty(len(code), np.int64), np.empty(len(distinct), np.int64)
-    if order_by:
-        by_value = np.arange(len(code))
-        refine(
-            by_value, rows[order_by] if rows[order_by].dtype.kind == "f" else rows[order_by].astype(np.int64)
-        )
-        code = code[by_value]
-    _kernels.active.order_by_code(code, order, starts)
-    order = by_value[order] if order_by else order
-    return Groups({name: values.take(order) for name, values in rows.items()}, starts), order[starts]
+            place, distinct = numbered(place + rows[name].astype(np.int64, copy=False) * len(distinct))
+    starts, columns = (
+        np.empty(len(distinct), np.int64),
+        {name: np.empty_like(values) for name, values in rows.items()},
+    )
+    _kernels.active.place_by_code(place, starts)
+    for name, values in rows.items():
+        columns[name][place] = values
+    slot = columns.pop("slot", None)
+    return Groups(columns, starts), None if slot is None else slot[starts]
 
 
 def _with_ids(pieces: list[Arrays]) -> list[Arrays]:
     """Number the groups that are named by text. The numbers hold only on this rank, and for this call."""
     if "text" not in pieces[0]:
         return pieces
-    ids: dict[str, int] = defaultdict(itertools.count().__next__)
-
-    def with_id(piece: Arrays) -> Arrays:
-        codes, texts = numbered_objects(piece["text"].tolist())
-        own = np.fromiter(map(ids.__getitem__, texts), np.int64, len(texts))[codes]
-        return {"id": own, **{name: values for name, values in piece.items() if name != "text"}}
-
-    return list(map(with_id, pieces))
+    columns = numbered_alike(list(map(texts_of, pieces)))
+    return [
+        {"id": column.codes, **{name: values for name, values in piece.items() if name != "text"}}
+        for piece, column in zip(pieces, columns, strict=True)
+    ]
 
 
 def _lots(pieces: list[Arrays], ranks: int) -> Iterator[Arrays]:
@@ -155,14 +165,13 @@ def _sums(request: GroupedRequest, pieces: list[Arrays], ranks: int) -> dict[str
         return dict.fromkeys(request.group_terms(Groups(example, _EXAMPLES["i"])), np.zeros(request.slots))
     sums: dict[str, Array] = defaultdict(lambda: np.zeros(request.slots))
     for rows in _lots(_with_ids(pieces), ranks):
-        slot = rows.get("slot")
-        groups, first_rows = _grouped(rows, request.order)
+        groups, slot = _grouped(rows, request.order)
         for name, given in request.group_terms(groups).items():
             terms = np.broadcast_to(given, len(groups)).astype(np.float64, copy=False)
             if slot is None:
                 sums[name][0] += terms.sum()
             else:
-                sums[name] += np.bincount(slot[first_rows], terms, request.slots)
+                sums[name] += np.bincount(slot, terms, request.slots)
     return sums
 
 

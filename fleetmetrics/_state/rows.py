@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from .._types import INT64_MAX, Array, Arrays
 from .change import NOW, Change
 from .packing import END_OF_TEXT, Stack, join, pack_texts, take_stacked, unpack_texts
 from .store import KeyUse, Store
+from .texts import Texts, numbered_alike
 
 #: Small batches are joined this many at a time, so that the arrays' own overhead stays small.
 _LOOSE_CHUNKS = 512
@@ -36,12 +38,20 @@ def length(chunk: Arrays) -> int:
 
 def concatenate(chunks: list[Arrays]) -> Arrays:
     """Give new arrays that hold the chunks' rows."""
-    return {
-        name: np.concatenate(
+
+    def joined(name: str) -> Any:
+        if name == "text":
+            columns = numbered_alike([texts_of(chunk) for chunk in chunks])
+            return Texts(np.concatenate([column.codes for column in columns]), columns[0].distinct)
+        return np.concatenate(
             [chunk[name] if name in chunk else np.full(length(chunk), _DEFAULTS[name]) for chunk in chunks]
         )
-        for name in {name: None for chunk in chunks for name in chunk}
-    }
+
+    return {name: joined(name) for name in {name: None for chunk in chunks for name in chunk}}
+
+
+def texts_of(chunk: Arrays) -> Texts:
+    return cast(Texts, chunk["text"])
 
 
 def picked(chunk: Arrays, rows: Array | slice) -> Arrays:
@@ -52,7 +62,7 @@ def key_columns(keys: Keys) -> Arrays:
     if keys.distinct is None:
         return {"id": keys.codes.copy()}
     if keys.distinct and isinstance(keys.distinct[0], str):
-        return {"text": keys.values()}
+        return {"text": cast(Array, Texts(keys.codes.copy(), keys.distinct))}
     bits = np.array([key % 2**64 for key in keys.distinct], np.uint64).view(np.int64)
     unsigned = np.array([key > INT64_MAX for key in keys.distinct], bool)
     return {"id": bits[keys.codes], **({"unsigned": unsigned[keys.codes]} if unsigned.any() else {})}
@@ -66,13 +76,18 @@ def kind_of_keys(chunk: Arrays, path: str) -> Iterator[KeyUse]:
 
 
 def to_parcel(chunk: Arrays, prefix: str) -> Arrays:
-    return {f"{prefix}/{name}": pack_texts(v) if name == "text" else v for name, v in chunk.items()}
+    if "text" in chunk:
+        texts = texts_of(chunk).trimmed()
+        chunk = {**chunk, "text": texts.codes, "text:distinct": pack_texts(texts.distinct)}
+    return {f"{prefix}/{name}": values for name, values in chunk.items()}
 
 
 def from_parcel(parcel: Arrays, prefix: str) -> Arrays:
     """Give what `to_parcel` packed, or no columns."""
     chunk = {n.removeprefix(f"{prefix}/"): v for n, v in parcel.items() if n.startswith(f"{prefix}/")}
-    return {n: np.array(unpack_texts(v), object) if n == "text" else v for n, v in chunk.items()}
+    if "text" in chunk:
+        chunk["text"] = cast(Array, Texts(chunk["text"], unpack_texts(chunk.pop("text:distinct"))))
+    return chunk
 
 
 class RowStore(Store):
@@ -192,7 +207,7 @@ class RowStore(Store):
 def _column(stack: Stack, path: str, name: str, kind: str, lengths: Array) -> Array:
     values, own_lengths = take_stacked(stack, join(path, name), kind)
     if name == "text":
-        values = np.array(unpack_texts(values), object)
+        values = cast(Array, Texts.of(unpack_texts(values)))
     else:
         values = values.astype(np.float64 if name == "weight" else _DTYPES.get(kind, values.dtype))
     present = own_lengths >= 0 if name in _DEFAULTS else np.ones(len(lengths), bool)
