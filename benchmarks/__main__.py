@@ -12,6 +12,7 @@ from pathlib import Path
 SECTIONS = {
     "updates": [0],
     "variants": [0],
+    "families": [0],
     "collectives": [2],
     "rows": [0],
     "error_bars": [0],

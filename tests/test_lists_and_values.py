@@ -226,3 +226,18 @@ def test_frozen_files_of_these_metrics_give_their_figures():
 )
 def test_a_spec_declares_the_bytes_of_its_empty_state(metric):
     assert declared_bytes(definition_of(metric).spec()) == pytest.approx(state_of(metric).nbytes(), abs=64)
+
+
+@references.every_reference
+def test_each_figure_alone_in_a_window_and_with_error_bars(reference):
+    rows, window = reference.rows(0, 200), fm.Windowed(reference.make(), 1)
+    metric = reference.fed(rows)
+    figures = metric.compute_local()
+    for name, value in figures.items():
+        assert_same(metric.compute_local(only=name), {name: value})
+    window.update(**reference.rows(1))
+    window.update(**rows)
+    assert_same(window.compute_local(), figures)
+    bars = fm.ErrorBars(reference.make(), folds=4)(**rows)
+    assert_same({name: bars[name] for name in figures}, figures)
+    assert 0 < bars[f"{next(iter(figures))}_stderr"] < 1
