@@ -94,10 +94,10 @@ typedef struct {
     const int64_t *at;
     const double *counts;
     Py_ssize_t length, next;
-} Side;
+} Histograms;
 
 /* Lists the buckets below `end` that either class has touched, and gives their number. */
-static Py_ssize_t take_slot(Side *a, Side *b, int64_t end, Py_ssize_t room, double *pos, double *neg) {
+static Py_ssize_t take_slot(Histograms *a, Histograms *b, int64_t end, Py_ssize_t room, double *pos, double *neg) {
     Py_ssize_t n = 0, i = a->next, j = b->next;
     if (!a->at) {
         for (; i < end; j = ++i) {
@@ -125,9 +125,9 @@ PyObject *sweep_slots(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
     Py_ssize_t buckets = PyLong_AsSsize_t(args[4]), numbers = -1;
     double *out = hold_flat(&held, args[5], F64, PyBUF_WRITABLE, &numbers);
     Py_ssize_t slots = numbers / 7;
-    Side sides[2];
+    Histograms sides[2];
     for (int k = 0; k < 2; k++) {
-        sides[k] = (Side){.length = args[0] == Py_None ? slots * buckets : -1};
+        sides[k] = (Histograms){.length = args[0] == Py_None ? slots * buckets : -1};
         sides[k].at = hold_flat(&held, args[2 * k], I64, 0, &sides[k].length);
         sides[k].counts = hold_flat(&held, args[2 * k + 1], F64, 0, &sides[k].length);
     }
