@@ -60,6 +60,7 @@ $(VENV)/.test: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[mpich,eval,report,serve,test,lint]"
 	touch $@
 
-.venv-bench/.bench: $(BUILD_INPUTS) benchmarks/requirements.txt | .venv-bench/bin/python
+.venv-bench/.bench: $(BUILD_INPUTS) $(wildcard benchmarks/*.txt) | .venv-bench/bin/python
 	.venv-bench/bin/python -m pip install -q -e ".[mpich,eval,serve]" -r benchmarks/requirements.txt
+	.venv-bench/bin/python -m pip install -q --no-deps --upgrade --target .venv-bench/torchrec -r benchmarks/torchrec.txt
 	touch $@
