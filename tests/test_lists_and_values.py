@@ -239,5 +239,6 @@ def test_each_figure_alone_in_a_window_and_with_error_bars(reference):
     window.update(**rows)
     assert_same(window.compute_local(), figures)
     bars = fm.ErrorBars(reference.make(), folds=4)(**rows)
+    figures.pop("auc_stderr", None)  # The folds' takes the place of DeLong's.
     assert_same({name: bars[name] for name in figures}, figures)
     assert 0 < bars[f"{next(iter(figures))}_stderr"] < 1
