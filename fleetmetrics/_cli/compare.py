@@ -15,7 +15,7 @@ from .._jobs.together import together
 from .._report import comparison_text
 from .._transport.link import Link
 from . import bars_flags, eval_flags, outputs, requirements
-from .measuring import measure
+from .measuring import Measured, measure
 from .messages import say
 from .progress import progress_bar
 from .ranks import on_every_rank
@@ -85,6 +85,15 @@ def _flags_for_predictions(args: Namespace) -> list[str]:
     return [f"--{name.replace('_', '-')}" for name, value in defaults.items() if getattr(args, name) != value]
 
 
+def _measured(args: Namespace, path: Path, link: Link) -> Measured:
+    try:
+        return measure(args, [path], link, unit=args.unit, wrap=bars_flags.wrap)
+    except InputError as error:
+        if str(path) in str(error):
+            raise
+        raise InputError(f"{path}: {error}") from None
+
+
 def _models(args: Namespace, link: Link) -> tuple[list[Any], list[str]]:
     """Give this rank's share of the baseline and the candidate, and what was read for each."""
     if together(link, lambda: _are_dumps(args))[0]:
@@ -94,7 +103,7 @@ def _models(args: Namespace, link: Link) -> tuple[list[Any], list[str]]:
         scores = (args.baseline, args.candidate)
         both = measure(args, args.paths, link, scores=scores, unit=args.unit, wrap=bars_flags.wrap)
         return both.metrics, [both.description]
-    each = [measure(args, [path], link, unit=args.unit, wrap=bars_flags.wrap) for path in args.paths]
+    each = [_measured(args, path, link) for path in args.paths]
     return [own.metrics[0] for own in each], list(dict.fromkeys(own.description for own in each))
 
 

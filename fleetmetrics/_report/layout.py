@@ -82,6 +82,8 @@ def answer(comparison: Comparison, main: Iterable[Difference]) -> Answer:
         sentence = "No verdict can be given, since no main figure has an interval."
     else:
         sentence = "No verdict can be given without error bars. Wrap both jobs' metrics in fm.ErrorBars."
+    if UNTESTED in names and len(names) > 1:
+        sentence += f" There is no interval for {listed(names[UNTESTED], 6)}."
     worse = {
         (each.metric, each.slice) for each in comparison.slice_tests if comparison.verdict(each) == WORSE
     }

@@ -95,6 +95,7 @@ def test_rows_that_differ_are_warned_of(cli):
         (["old", "new.csv"], 1, "Only old holds stat files"),
         (["old", "new", "--unit", "user"], 1, "--unit is for files of predictions"),
         (["old", "new", "--by", "user"], 1, "--by is for files of predictions"),
+        (["old.csv", "empty.csv"], 1, "empty.csv: There are no rows"),
         (["old", "nowhere"], 1, "nowhere does not exist"),
         (["old.csv", "new.csv", "--html", "new.csv"], 1, "also an input"),
     ],
@@ -102,6 +103,7 @@ def test_rows_that_differ_are_warned_of(cli):
 def test_refusals(cli, tmp_path, arguments, status, message):
     for name in ("old", "new"):
         fleet.dump(fm.Mean(), tmp_path / name)
+    (tmp_path / "empty.csv").write_text("score,label\n")
     printed = cli("compare", *arguments)
     assert (printed.status, printed.out) == (status, "") and message in printed.err
 
@@ -203,3 +205,10 @@ def test_the_page_of_one_model_has_intervals_and_log_axes_for_rare_events(cli, t
         "false positive rate, on a log scale",
     ):
         assert part in text
+
+
+def test_the_answer_names_what_it_could_not_test(cli):
+    for name in ("old", "new"):
+        fleet.dump(fm.Scope({"click": plain(OLD), "loss": fm.Mean()}), name)
+    answer = cli("compare", "old", "new", "--format", "table").out.split("\n\n")[0]
+    assert "no clear difference" in answer and "no interval for loss/mean" in answer
