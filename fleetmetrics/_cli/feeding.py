@@ -101,7 +101,7 @@ class _Feeder:
             raise InputError(_OUT_OF_MEMORY) from None
 
     def _ids(self, flag: str, columns: list[Any]) -> Any:
-        found = keys.joined(columns)
+        found = keys.joined(list(map(keys.without_zero_fraction, columns)) if flag == "unit" else columns)
         if flag in self._text_ids:
             return keys.as_dictionary(found)
         if (integers := keys.as_integers(found)) is None:

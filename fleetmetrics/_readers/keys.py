@@ -115,6 +115,15 @@ def as_integers(found: Any) -> Array | None:
     return np.where(filled(found), values(found), 0) if found.null_count else values(found)
 
 
+def without_zero_fraction(found: Any) -> Any:
+    """pandas writes 7 as 7.0 once its column has a gap. As a unit it must still pair with another file's 7."""
+    if found.type == pa.int64() or not (text_bytes(text := as_strings(found))[0] == ord(".")).any():
+        return found
+    import pyarrow.compute as pc
+
+    return pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
+
+
 def joined(columns: list[Any]) -> Any:
     """Give one key for each row of several columns."""
     if len(columns) == 1:

@@ -49,6 +49,12 @@ def test_every_form_gives_the_python_figures(cli):
         assert "warning" not in printed.err
 
 
+def test_units_that_were_saved_as_floats_still_pair(cli, tmp_path):
+    expected = cli("compare", "old.csv", "new.csv", "--unit", "user").figures
+    (tmp_path / "new.csv").write_text(re.sub(r"(\d),([a-z])", r"\1.0,\2", (tmp_path / "new.csv").read_text()))
+    assert_same(cli("compare", "old.csv", "new.csv", "--unit", "user").figures, expected)
+
+
 def test_eval_with_error_bars(cli):
     expected = plain(OLD).compute_local()
     assert_same(cli("eval", "old.csv", "--unit", "user").figures, expected, 1e-7)
