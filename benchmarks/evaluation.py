@@ -19,6 +19,7 @@ MOST_MEGABYTES = 600
 DUCKDB = """
 import json, sys, duckdb
 file, key = sys.argv[1:]
+duckdb.execute("set enable_progress_bar = false")
 found = duckdb.sql(f'''
     with buckets as (
         select {key} as key, floor(score * 16384)::int as bucket, sum(label) as pos, sum(1 - label) as neg,
@@ -64,7 +65,7 @@ def race(name: str, target: float, flags: list[object], peer: list[object], tole
     ours, theirs = partial(python, *command), partial(python, "-c", *peer)
     figures, expected = ours(), theirs()
     require_close([figures[figure] for figure in expected], list(expected.values()), tolerance)
-    own, other = in_turn(ours, theirs, rounds=5)
+    own, other = in_turn(ours, theirs, rounds=3)
     megabytes = float(python("-c", PEAK, sys.executable, *command))
     verdict = f"{target:g}x" + " **missed**" * (other / own < target)
     row(name, duration(own), duration(other), f"{other / own:.3g}x", verdict, f"{megabytes:.0f} MB")
