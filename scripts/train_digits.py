@@ -62,15 +62,15 @@ def main() -> None:
     held_out = slice(TRAINING_ROWS + fleet.worker_index(), None, fleet.worker_num())
     weights = np.zeros((pixels.shape[1], 10))
     odd, top1, top3, loss = fm.CTR(), fm.Accuracy(), fm.Accuracy(k=3), fm.Mean()
-    scope = fm.Scope({"odd": odd, "top1": top1, "top3": top3, "loss": loss})
+    classes = fm.Scope({"top1": top1, "top3": top3})
+    scope = fm.Scope({"odd": odd, **classes, "loss": loss})
 
     figures = {}
     for number in range(1, args.passes + 1):
         train_one_pass(weights, pixels[:TRAINING_ROWS], digits[:TRAINING_ROWS], loss)
         probabilities, truth = predict(weights, pixels[held_out]), digits[held_out]
-        top1.update(probabilities, truth)
-        top3.update(probabilities, truth)
-        odd.update(probabilities[:, 1::2].sum(axis=1).clip(0, 1), truth % 2)  # Is the digit odd?
+        classes.observe(probabilities, truth)
+        odd.update(probabilities[:, 1::2].sum(axis=1), truth % 2)  # Is the digit odd?
         if args.bars:
             images = np.arange(len(digits))[held_out]
             bars = with_error_bars(probabilities, truth, images)
