@@ -33,7 +33,9 @@ def flat_columns(batch: Batch, columns: Mapping[str, Column]) -> list[Any] | Non
 
 
 def _flat(values: Any, column: Column, shape: Shape) -> Any:
-    """`values` is an array or a torch tensor. Class scores are never copied."""
+    """Only numpy's arrays and torch's tensors reach a kernel. Class scores are never copied."""
+    if not isinstance(values, np.ndarray) and not hasattr(values, "is_contiguous"):
+        return None
     given = tuple(values.shape)
     if trimmed(given) == shape:
         return (

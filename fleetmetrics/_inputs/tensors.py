@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import warn
 from .given import Given, if_any
 
 #: Paddle's own copy is cheaper than a view of a tensor up to this many elements.
@@ -13,8 +14,7 @@ _PADDLE_COPIES_UP_TO = 4096
 def from_torch(tensor: Any, torch: Any) -> Given:
     if type(tensor) is not torch.Tensor:
         if hasattr(tensor, "placements"):
-            by_rows = all(each.is_shard(0) for each in tensor.placements)
-            raise _spread_over_ranks(by_rows, "its .to_local()", "its .full_tensor()")
+            raise ValueError(_cure(tensor, "its .to_local()", "its .full_tensor()"))
         if isinstance(tensor, torch.masked.MaskedTensor):
             data, is_valid = (
                 from_torch(each, torch).values for each in (tensor.get_data(), tensor.get_mask())
@@ -35,9 +35,9 @@ def from_torch(tensor: Any, torch: Any) -> Given:
 
 
 def from_paddle(tensor: Any, paddle: Any) -> Given:
-    if tensor.is_dist():
-        by_rows = all(each.is_shard(0) for each in tensor.placements)
-        raise _spread_over_ranks(by_rows, "its ._local_value()", "paddle.distributed.unshard_dtensor(it)")
+    if is_distributed := tensor.is_dist():
+        cure = _cure(tensor, "its ._local_value()", "paddle.distributed.unshard_dtensor(it)")
+        warn(f"This rank counts the whole of a distributed tensor, but {cure}.")
     if tensor.is_sparse():  # Its numpy() ends the process.
         tensor = tensor.to_dense()
     kind = str(tensor.dtype).lower()
@@ -45,15 +45,15 @@ def from_paddle(tensor: Any, paddle: Any) -> Given:
         "bfloat" in kind or "bf16" in kind or "float8" in kind or "fp8" in kind
     ):  # Its numpy() gives the raw bits.
         tensor = tensor.astype("float32")
-    if tensor.size > _PADDLE_COPIES_UP_TO and tensor.place.is_cpu_place():
+    if tensor.size > _PADDLE_COPIES_UP_TO and tensor.place.is_cpu_place() and not is_distributed:
         return Given(np.from_dlpack(tensor.detach()))
     return Given(np.asarray(tensor.numpy()))
 
 
-def _spread_over_ranks(by_rows: bool, own_part: str, whole: str) -> ValueError:
-    if by_rows:
-        return ValueError(f"its rows are spread over ranks. Pass {own_part}, which has this rank's rows")
-    return ValueError(
+def _cure(tensor: Any, own_part: str, whole: str) -> str:
+    if all(each.is_shard(0) for each in tensor.placements):
+        return f"its rows are spread over ranks. Pass {own_part}, which has this rank's rows"
+    return (
         f"several ranks share its rows, and each would count them. Take {whole} on every rank, and update with "
         "that on only one rank of its mesh"
     )

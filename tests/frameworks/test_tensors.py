@@ -201,6 +201,14 @@ def test_the_advice_for_a_nested_tensor():
     assert fm.Mean()(nested.values())["mean"] == 0.25
 
 
+def test_a_distributed_tensor_of_paddle_is_doubted():
+    paddle = pytest.importorskip("paddle")
+    mesh = paddle.distributed.ProcessMesh([0], dim_names=["x"])
+    tensor = paddle.distributed.shard_tensor(paddle.ones(5000), mesh, [paddle.distributed.Shard(0)])
+    with pytest.warns(RuntimeWarning, match=r"\._local_value\(\)"):
+        assert fm.Mean()(tensor)["total"] == fm.Mean()(tensor._local_value())["total"] == 5000
+
+
 def test_the_advice_for_a_dtensor(tmp_path):
     pytest.importorskip("torch")
     source = """
