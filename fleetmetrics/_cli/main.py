@@ -7,6 +7,7 @@ A command is a module of this package with a line in COMMANDS, and only the one 
 from __future__ import annotations
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -57,6 +58,11 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def main(argv: list[str] | None = None) -> int:
+    if (
+        argv is None
+    ):  # The process is ours. Looking for cycles among its modules costs a tenth of a short run.
+        gc.freeze()
+        gc.set_threshold(100_000)
     args = _parse(sys.argv[1:] if argv is None else argv)
     warnings.showwarning = _show_warning
     if isinstance(sys.stdout, io.TextIOWrapper):
