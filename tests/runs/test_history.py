@@ -117,3 +117,14 @@ def test_the_page_has_a_chart_for_each_figure_and_keeps_names_as_text(cli, awkwa
     page = (tmp_path / "page.html").read_text()
     assert page.count("<svg") == 2 and "&lt;script&gt;" in page and "<script" not in page
     assert "data file" in cli("history", "run", "--html", next((tmp_path / "run").iterdir())).refusal
+
+
+def test_checkpoints_are_a_history_too(tmp_path):
+    metric = fm.Sliced(fm.Mean())
+    for step in (9, 10, 11):
+        metric.update([step], by=["de"])
+        fleet.checkpoint(metric, tmp_path, step=step, keep=2)
+    assert timeless(fm.history(tmp_path, only="de/mean")) == [
+        {"step": 10, "de/mean": 9.5},
+        {"step": 11, "de/mean": 10},
+    ]

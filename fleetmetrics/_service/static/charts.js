@@ -4,6 +4,10 @@ import { byId, element, keepChildren, number, showMore } from "./dom.js";
 import { colourOf } from "./runs.js";
 import { bindSearch, get, setView, view, zoom } from "./view.js";
 
+// It loads while the server reads the runs.
+const library = new Promise((onload, fail) => {
+  document.head.append(element("script", { src: "plotly.js", onload, onerror: () => fail(new Error("no chart library")) }));
+});
 const CONFIG = { displayModeBar: false, doubleClick: false, showTips: false, responsive: true };
 const columns = () => getComputedStyle(byId("charts")).gridTemplateColumns.split(" ").length;
 const most = () => Number(view.get("charts")) || 2 * Math.max(columns(), 2);
@@ -98,6 +102,7 @@ function emptyNote(runs) {
 export async function showCharts(runs) {
   const query = { run: runs.map((run) => run.name), filter: view.get("filter"), pin: view.getAll("pin") };
   const { charts, total } = await get("view/charts", { ...query, most: most(), ...zoom() });
+  await library;
   const { from, to } = zoom();
   Object.assign(byId("unzoom"), { hidden: !(from && to), textContent: `Steps ${number(+from)} to ${number(+to)} ✕` });
   Object.assign(byId("no-charts"), { hidden: charts.length > 0, textContent: emptyNote(runs) });
