@@ -5,6 +5,7 @@ from __future__ import annotations
 import typing as _typing
 
 from . import fleet
+from ._engine import old_pickles as _old_pickles
 from ._engine.counter import Counter
 from ._engine.error_bars import ErrorBars
 from ._engine.fields import Counts, Max, Min, Moments, Sum
@@ -148,3 +149,4 @@ for _name in __all__:
         _public.__module__ = __name__
 
 _world.WORLD.install()
+_old_pickles.install()

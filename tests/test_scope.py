@@ -1,3 +1,4 @@
+import copy
 import math
 import operator
 import threading
@@ -139,3 +140,25 @@ def test_no_count_is_lost_to_a_reset_while_threads_update():
     taken.append(fleet.compute(scope))
     assert sum(each["auc/count"] for each in taken) == 450 * 50_000
     assert sum(each["seen/999"] for each in taken) == 450
+
+
+def test_what_a_user_attaches_to_a_scope_or_a_built_in_metric_is_not_copied(tmp_path):
+    scope = fm.Scope({"loss": fm.Mean()})
+    scope.lock = scope["loss"].lock = threading.Lock()
+    scope.observe(value=2)
+    fleet.dump(scope, tmp_path)
+    assert fleet.merged(scope).lock is scope.lock
+    assert fm.aggregate(tmp_path)["loss/mean"] == 2
+
+
+def test_a_scope_feeds_what_was_added_since_its_last_batch():
+    scope = fm.Scope({"inner": fm.Scope({"a": fm.Mean()})})
+    scope.observe(value=1)
+    scope["inner"]["b"] = fm.Mean()
+    twin = copy.deepcopy(scope)
+    scope.observe(value=1)
+    del scope["inner"]["a"]
+    scope.observe(value=1)
+    twin.observe(value=[1] * 5)
+    assert scope.compute_local(only="*/count") == {"inner/b/count": 2}
+    assert twin.compute_local(only="*/count") == {"inner/a/count": 6, "inner/b/count": 5}

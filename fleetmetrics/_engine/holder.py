@@ -6,6 +6,7 @@ They show only their public methods. The rest of the package gets at what is beh
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._errors import InputError
@@ -13,6 +14,8 @@ from .._state.store import Branch, Store
 from .definition import Definition
 
 H = TypeVar("H", bound="Holder")
+#: Holds the function that fills a holder from the attributes that release 0.1 pickled. It knows every class.
+CONVERTERS: list[Callable[[Any, dict[str, Any]], None]] = []
 
 
 class Holder:
@@ -24,12 +27,14 @@ class Holder:
     def _definition(self) -> Definition:
         raise NotImplementedError
 
+    def _has_own_code(self) -> bool:
+        """Whether a user's code may refer to its state from anywhere, such as a list."""
+        return False
+
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        if "_state" not in attributes:
-            raise InputError(
-                f"This {type(self).__name__} was pickled by release 0.1. Save it there with state_dict() or "
-                "fleet.dump(), which every later release reads."
-            )
+        if not isinstance(attributes.get("_state"), Store):
+            CONVERTERS[0](self, attributes)
+            return
         self.__dict__.update(attributes)
         if isinstance(self._state, Branch):
             self._state.arrays = ()
@@ -48,17 +53,28 @@ def parts_of(holder: Holder) -> dict[str, Holder]:
     return holder._parts
 
 
+def _copied(holder: H, memo: dict[int, Any]) -> H:
+    """`memo` gives the copy's store and parts. Other attributes are shared, but for those of a user's metric."""
+    if holder._has_own_code():
+        return copy.deepcopy(holder, memo)
+    twin: H = object.__new__(type(holder))
+    twin.__setstate__(
+        {name: memo.get(id(value), value) for name, value in vars(holder).items() if name != "_kept"}
+    )
+    memo[id(holder)] = twin
+    return twin
+
+
 def holding(holder: H, store: Store) -> H:
     """Give a copy of a metric, scope or counter, with a private store as its state."""
     memo: dict[int, Any] = {}
     made: list[Holder] = []
 
     def rebuild(each: Any, own: Any) -> Any:
-        # Through the memo, since a user's metric may refer to its state from anywhere, such as a list.
         parts = {name: rebuild(part, own.children[name]) for name, part in each._parts.items()}
         memo.pop(id(each), None)  # One object under two names becomes two.
         memo.update({id(each._state): own, id(each._parts): parts})
-        made.append(copy.deepcopy(each, memo))
+        made.append(_copied(each, memo))
         return made[-1]
 
     twin: H = rebuild(holder, store)

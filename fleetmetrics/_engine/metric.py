@@ -117,6 +117,9 @@ class Metric(Tree):
             raise InputError(f"nan_policy shapes this metric's state. Build a new one with {policy!r}.")
         self._choose_nan_policy(policy)
 
+    def _has_own_code(self) -> bool:
+        return not self._is_built_in()
+
     def _applies_own_nan_policy(self) -> bool:
         return not self._is_built_in()
 

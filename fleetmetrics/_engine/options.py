@@ -64,6 +64,8 @@ def _short(text: str) -> str:
 
 def constructor_arguments(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Spec, Spec]:
     """Give the arguments that are plain JSON, and a short text for each array or container among the others."""
+    if kind.__init__.__module__.startswith("fleetmetrics."):  # type: ignore[misc]
+        return {}, {}  # Our own constructors name their options, and leave out newer ones that are not used.
     try:
         bound = inspect.signature(kind.__init__).bind_partial(None, *args, **kwargs)  # type: ignore[misc]
     except TypeError:  # __init__ is about to say so itself.

@@ -1,6 +1,7 @@
-"""Every kind of state that release 0.1 could write. Run as a script, that release writes their files."""
+"""Every kind of state that release 0.1 could write. In that release, `write` makes their files."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -57,12 +58,14 @@ def shard(name, rank):
 
 NAMES = [*KINDS, "scope"]
 
-if __name__ == "__main__":
+
+def write():
     assert fm.__version__.startswith("0.1") and Path(fm.__file__).is_relative_to(Path.cwd())
     for name in NAMES:
         shards = [shard(name, rank) for rank in range(4)]
         for rank, each in enumerate(shards[:3]):
             fleet.dump(each, name, step=5, rank=rank, world_size=3)
+        Path(f"{name}.pickle").write_bytes(pickle.dumps(shards[:3]))
         three = shards[0] + shards[1] + shards[2]
         with open(f"{name}.state", "wb") as file:
             np.savez(file, **three.state_dict())

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -28,7 +29,7 @@ def old(tmp_path_factory):
     shutil.copy(ROOT / "tests/released/kinds.py", folder)
     # Without this, an editable install would lend the old package today's C kernel.
     (folder / "fleetmetrics/_kernels/native.py").write_text("raise ImportError")
-    in_old_release(folder, "kinds.py")
+    in_old_release(folder, "-c", "import kinds; kinds.write()")
     return folder
 
 
@@ -37,7 +38,7 @@ def in_old_release(folder, *arguments):
     return run([sys.executable, *arguments], folder, env, seconds=300).ok()
 
 
-def test_every_kind_of_dump_and_state_dict(old, tmp_path, monkeypatch):
+def test_every_kind_of_dump_state_dict_and_pickle(old, tmp_path, monkeypatch):
     for module in ("kinds.py", "released_cases.py"):
         shutil.copy(old / module, tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
@@ -57,7 +58,8 @@ def test_every_kind_of_dump_and_state_dict(old, tmp_path, monkeypatch):
         assert fleet.restore(restored, old / name) == 5
         with np.load(old / f"{name}.state") as state:
             loaded.load_state_dict(state)
-        for metric in (restored, loaded):
+        first, *others = pickle.loads((old / f"{name}.pickle").read_bytes())
+        for metric in (restored, loaded, first.merge(others[0]).merge(others[1])):
             assert_same(metric.compute_local(), expected["three"])
             assert_same(metric.merge(kinds.shard(name, 3)).compute_local(), expected["four"])
 
