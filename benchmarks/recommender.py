@@ -20,7 +20,7 @@ SAME = {"ne": "ne", "ctr": "actual_ctr", "calibration": "copc"}
 
 
 def step(seed: int) -> dict[str, Any]:
-    rng, outputs = np.random.default_rng(seed), {}
+    rng, outputs = np.random.default_rng(seed), dict[str, Any]()
     for number, task in enumerate(TASKS):
         columns = *clicks(ROWS, 10 * seed + number), rng.random(ROWS, np.float32) + 0.5
         outputs.update(zip((f"{task}_pred", f"{task}_label", f"{task}_weight"), columns, strict=True))
