@@ -6,6 +6,7 @@ import typing as _typing
 
 from . import fleet
 from ._engine import old_pickles as _old_pickles
+from ._engine.background import Background
 from ._engine.counter import Counter
 from ._engine.error_bars import ErrorBars
 from ._engine.fields import Counts, Max, Min, Moments, Sum
@@ -44,6 +45,7 @@ __all__ = [
     "CTR",
     "R2",
     "Accuracy",
+    "Background",
     "Binary",
     "Calibration",
     "ClassId",

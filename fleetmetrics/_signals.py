@@ -1,5 +1,6 @@
 """Tells a signal handler, which may run in the middle of any of our code, from that code itself."""
 
+import sys
 from types import FrameType
 
 
@@ -9,6 +10,16 @@ def is_handler(frame: FrameType) -> bool:
     given = [values.get(name) for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + 1]]
     given += [item for value in given if type(value) is tuple for item in value]
     return frame.f_back is not None and any(value is frame.f_back for value in given)
+
+
+def is_in_handler(below: FrameType) -> bool:
+    """Whether a handler has been called since the frame `below`, which is one of the caller's callers."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame is not below:
+        if is_handler(frame):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def is_interruption(error: BaseException) -> bool:

@@ -16,6 +16,7 @@ from .._figures.table import Block, columns_of
 from .._inputs.arrays import to_array, to_wide, whole_number
 from .._state.change import LOCK, NOW
 from .._state.counts import RULES, Dense, identity
+from .._state.pending import take_in
 from .._state.snapshots import replace, snapshot
 from .._state.store import Store
 from .._types import INT64_MIN, Array, Spec
@@ -47,6 +48,10 @@ class Counter(Holder, NDArrayOperatorsMixin):
     def _array(self) -> Array:
         return self._state.array[0, ...]
 
+    def _current(self) -> Array:
+        take_in(self._state)
+        return self._array
+
     def _definition(self) -> Definition:
         return _CounterDefinition(self._state)
 
@@ -54,7 +59,7 @@ class Counter(Holder, NDArrayOperatorsMixin):
     def value(self) -> Array:
         """A copy of the array."""
         with LOCK:
-            return self._array.copy()
+            return self._current().copy()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -169,16 +174,16 @@ class Counter(Holder, NDArrayOperatorsMixin):
     max, min, tolist = _reading(np.ndarray.max), _reading(np.ndarray.min), _reading(np.ndarray.tolist)
 
     def __float__(self) -> float:
-        return float(self._array.item())
+        return float(self._current().item())
 
     def __int__(self) -> int:
-        return int(self._array.item())
+        return int(self._current().item())
 
     def __index__(self) -> int:
-        return operator.index(self._array)
+        return operator.index(self._current())
 
     def __bool__(self) -> bool:
-        return bool(self._array)
+        return bool(self._current())
 
     def __len__(self) -> int:
         return len(self._array)
@@ -188,7 +193,7 @@ class Counter(Holder, NDArrayOperatorsMixin):
 
     def __getitem__(self, index: Any) -> Any:
         with LOCK:
-            return self._array[index].copy()
+            return self._current()[index].copy()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self.value, dtype)

@@ -15,7 +15,7 @@ from .._figures.reasons import NO_ROWS
 from .._figures.selection import Selection
 from .._figures.table import Block, columns_of
 from .._inputs.batch import Batch
-from .._inputs.columns import Column
+from .._inputs.columns import Column, Reading
 from .._inputs.flat import flat_columns
 from .._inputs.rows import Rows, lead_of
 from .._inputs.shapes import Shape, leads
@@ -103,6 +103,10 @@ class Declared(Definition):
     def row_shape(self, batch: Batch) -> Shape:
         lead = lead_of(self._layout.columns)
         return self._layout.columns[lead].shape(batch, lead)
+
+    def readings(self, batch: Batch) -> Iterator[Reading]:
+        columns = self._layout.columns
+        return (Reading(batch, name, columns.get(name), lead_of(columns)) for name in (*columns, "weight"))
 
     def read(self, batch: Batch) -> Delta:
         kernel = self._kernel

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ import numpy as np
 from .._figures.selection import EVERYTHING, Selection
 from .._figures.table import Block, Table
 from .._inputs.batch import Batch
+from .._inputs.columns import Reading
 from .._inputs.shapes import Shape
 from .._reduce.stores import reduce_for_figures
 from .._state.change import LOCK, NOW, Change, atomically
 from .._state.delta import Delta
+from .._state.pending import take_in
 from .._state.store import Branch, Store
 from .._state.undo import all_or_nothing
 from .._transport.single import ALONE
@@ -43,6 +46,12 @@ class Definition:
         """Check a batch, and work out what it adds."""
         raise NotImplementedError
 
+    def readings(self, batch: Batch) -> Iterator[Reading]:
+        """Say how `read` would use each column, without looking at any."""
+        return (
+            Reading(batch, name) for name in batch.given if name in self.signature().names or name[0] == "*"
+        )
+
     def for_figures(self, store: Store, wanted: Selection) -> Store:
         """Give as much of a private store as the wanted figures need. This is local, and precedes the reduction."""
         raise NotImplementedError
@@ -68,6 +77,7 @@ def is_unwanted(store: Store) -> bool:
 
 def feed(definition: Definition, store: Store, batch: Batch, delta: Delta | None = None) -> None:
     """Add a batch to a live store, all of it or none."""
+    take_in(store)
     delta = delta or definition.read(batch)
     if batch.huge_weights:  # The figures refuse totals that are past float64's range.
         trial = atomically(store.copy)

@@ -25,7 +25,7 @@ from .._state.store import Store, walk
 from .._state.summaries import Request
 from .._state.window import WindowStore
 from .._types import Spec
-from .holder import Holder, definition_of, holding, parts_of, state_of
+from .holder import Holder, definition_of, holding, parts_of, plain, state_of
 from .metric import built_in
 from .scope import Scope
 from .signature import Signature
@@ -70,7 +70,7 @@ class ErrorBars(Wrapper[T]):
 
 def innermost(holder: Holder, path: str = "") -> Iterator[tuple[str, Holder]]:
     """Yield what scopes and wrappers hold, each with the path of its figures. A wrapper gives its empty copy."""
-    if isinstance(holder, Scope):
+    if isinstance(holder := plain(holder), Scope):
         for name, part in parts_of(holder).items():
             yield from innermost(part, join(path, name))
     elif isinstance(definition := definition_of(holder), WrapperDefinition):

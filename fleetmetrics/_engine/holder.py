@@ -31,6 +31,9 @@ class Holder:
         """Whether a user's code may refer to its state from anywhere, such as a list."""
         return False
 
+    def _plain(self) -> Any:
+        return self
+
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         if not isinstance(attributes.get("_state"), Store):
             CONVERTERS[0](self, attributes)
@@ -47,6 +50,12 @@ def state_of(holder: Holder) -> Store:
 
 def definition_of(holder: Holder) -> Definition:
     return holder._definition()
+
+
+def plain(holder: H) -> H:
+    """Give what a Background wraps, and any other holder as it is."""
+    found: H = holder._plain()
+    return found
 
 
 def parts_of(holder: Holder) -> dict[str, Holder]:
@@ -66,15 +75,16 @@ def _copied(holder: H, memo: dict[int, Any]) -> H:
 
 
 def holding(holder: H, store: Store) -> H:
-    """Give a copy of a metric, scope or counter, with a private store as its state."""
+    """Give a copy of a metric, scope or counter, with a private store as its state. It is in no Background."""
     memo: dict[int, Any] = {}
     made: list[Holder] = []
 
     def rebuild(each: Any, own: Any) -> Any:
         parts = {name: rebuild(part, own.children[name]) for name, part in each._parts.items()}
-        memo.pop(id(each), None)  # One object under two names becomes two.
+        memo.pop(id(plain(each)), None)  # One object under two names becomes two.
         memo.update({id(each._state): own, id(each._parts): parts})
-        made.append(_copied(each, memo))
+        made.append(_copied(plain(each), memo))
+        memo[id(each)] = made[-1]
         return made[-1]
 
     twin: H = rebuild(holder, store)

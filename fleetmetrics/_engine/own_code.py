@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -16,6 +16,7 @@ from .._figures.selection import EVERYTHING, Selection
 from .._figures.table import Block
 from .._inputs.arrays import to_array, to_numbers
 from .._inputs.batch import Batch
+from .._inputs.columns import Reading
 from .._inputs.shapes import Shape, any_within, spread, trimmed
 from .._inputs.slots import Slots
 from .._state.change import NOW, Change
@@ -68,6 +69,11 @@ class OwnCode(Definition):
             to_array(value, "An argument").shape for value in (*args, *kwargs.values()) if _has_rows(value)
         ]
         return min((trimmed(shape) for shape in shapes if shape), key=len, default=())
+
+    def readings(self, batch: Batch) -> Iterator[Reading]:
+        return (
+            self._base.readings(batch) if self._base and not self.runs_own_update else super().readings(batch)
+        )
 
     def read(self, batch: Batch) -> Delta:
         if self._base and not self.runs_own_update:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ from .._errors import InputError, listed, warn
 from .._figures.selection import Selection
 from .._figures.table import Block
 from .._inputs.batch import Batch
+from .._inputs.columns import Reading
 from .._inputs.shapes import Shape
 from .._state.delta import Delta, Several
 from .._state.store import Store
@@ -72,6 +73,11 @@ class Parts(Definition):
 
     def row_shape(self, batch: Batch) -> Shape:
         return min((self.metrics[name].row_shape(own) for name, own in self._batches(batch).items()), key=len)
+
+    def readings(self, batch: Batch) -> Iterator[Reading]:
+        return (
+            each for name, own in self._batches(batch).items() for each in self.metrics[name].readings(own)
+        )
 
     def read(self, batch: Batch) -> Delta:
         deltas = {}

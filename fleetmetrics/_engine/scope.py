@@ -8,6 +8,7 @@ from typing import Any
 from .._errors import InputError, listed
 from .._inputs.batch import Batch
 from .._state.change import Change, atomically
+from .._state.pending import take_in
 from .._state.provenance import refuse_aliases
 from .._state.store import Branch, walk
 from .counter import Counter
@@ -17,8 +18,10 @@ from .parts import Parts
 from .tree import LAYOUTS, Tree, check_name
 
 
-def observe(holder: Holder, pred: Any, label: Any, weight: Any, columns: dict[str, Any]) -> None:
-    definition, store = definition_of(holder), state_of(holder)
+def observed(
+    definition: Definition, pred: Any, label: Any, weight: Any, columns: dict[str, Any]
+) -> dict[str, Any]:
+    """Give the columns of an `observe` by name, once the names are seen to be right."""
     given, signature = {"pred": pred, "label": label, "weight": weight, **columns}, definition.signature()
     for name in tuple(given):
         if given[name] is None:
@@ -33,6 +36,12 @@ def observe(holder: Holder, pred: Any, label: Any, weight: Any, columns: dict[st
         raise InputError(
             f"The metric needs {listed(sorted(lacking))}, and the columns given are {listed(given)}."
         )
+    return given
+
+
+def observe(holder: Holder, pred: Any, label: Any, weight: Any, columns: dict[str, Any]) -> None:
+    definition, store = definition_of(holder), state_of(holder)
+    given = observed(definition, pred, label, weight, columns)
     if not definition.has_distinct_stores:
         refuse_aliases(store)
         definition.has_distinct_stores = True
@@ -75,6 +84,8 @@ class Scope(Tree, MutableMapping[str, Any]):
         self._attach(check_name(name), entry)
 
     def __delitem__(self, name: str) -> None:
+        take_in(state_of(self._parts[name]))
+
         def stage(change: Change) -> None:
             change.do(self._parts.__delitem__, name)
             change.do(self._state.children.__delitem__, name)

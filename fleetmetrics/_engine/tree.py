@@ -13,6 +13,7 @@ from .._inputs.arrays import to_numbers
 from .._specs import obstacles_to_merging
 from .._state import provenance
 from .._state.change import LOCK, Change, Version, atomically
+from .._state.pending import take_in
 from .._state.snapshots import replace, snapshot
 from .._state.store import export
 from .._types import Figures
@@ -45,6 +46,8 @@ class Tree(Holder):
         """Add the rows of `other`, which must be built the same way, to this one. Gives this one."""
         if not isinstance(other, Tree):
             raise InputError(f"Only a metric or a scope can be merged, and this is a {type(other).__name__}.")
+        take_in(self._state)
+        take_in(state_of(other))
         if found := obstacles_to_merging(
             {"this one": self._definition().spec(), "the other": definition_of(other).spec()}
         ):
@@ -116,6 +119,9 @@ class Tree(Holder):
         return as_html(title, provenance.is_global(self._state), table)
 
     def _attach(self, name: str, part: Holder) -> None:
+        if self._parts.get(name, part) is not part:
+            take_in(state_of(self._parts[name]))
+
         def stage(change: Change) -> None:
             change.do(self._parts.__setitem__, name, part)
             change.do(self._state.children.__setitem__, name, state_of(part))

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
 from .._errors import InputError
 from .._inputs.arrays import whole_number
+from .._inputs.batch import Batch
+from .._inputs.columns import Reading
 from .._state.slices import DEFAULT_BYTES
 from .._state.store import Branch, Store, walk
 from .._state.window import WindowStore
 from .counter import Counter
 from .definition import Definition
-from .holder import Holder, definition_of, parts_of, state_of
+from .holder import Holder, definition_of, parts_of, plain, state_of
 from .metric import Metric, engine_update
 from .scope import Scope, observe
 from .tree import Tree, empty_copy
@@ -21,6 +24,8 @@ T = TypeVar("T", bound=Tree)
 
 class WrapperDefinition(Definition):
     def __init__(self, wrapped: Any, wrapper: str) -> None:
+        if isinstance(wrapped, Tree) and plain(wrapped) is not wrapped:
+            raise InputError(f"{wrapper} cannot wrap Background: write Background({wrapper}(metric, ...)).")
         if not isinstance(wrapped, Tree) or (isinstance(wrapped, Scope) and not wrapped):
             raise InputError(
                 f"{wrapper} wraps a metric or a scope of them, such as {wrapper}(fm.AUC(), ...), "
@@ -33,12 +38,16 @@ class WrapperDefinition(Definition):
         self.inner = definition_of(self.template)
         self.runs_own_update = self.inner.runs_own_update
 
+    def readings(self, batch: Batch) -> Iterator[Reading]:
+        yield from self.inner.readings(batch)
+        yield from (Reading(batch, name) for name in self.signature().names - self.inner.signature().names)
+
     def holds(self, kind: type[Store]) -> bool:
         return _holds(state_of(self.template), kind)
 
 
 def _has_loose_counter(holder: Holder) -> bool:
-    parts = parts_of(holder).values() if isinstance(holder, Scope) else ()
+    parts = parts_of(holder).values() if isinstance(plain(holder), Scope) else ()
     return any(isinstance(part, Counter) or _has_loose_counter(part) for part in parts)
 
 

@@ -11,7 +11,7 @@ from .._errors import InputError, warn
 from .._types import Array
 from .arrays import to_numbers, whole_number
 from .batch import Batch
-from .class_scores import in_order, in_place, is_on_device, reduce_scores
+from .class_scores import ReducedAhead, in_order, in_place, is_on_device, reduce_scores
 from .columns import ClassId, Column
 from .shapes import Shape, mismatch, trimmed
 
@@ -141,6 +141,13 @@ class ReducedScores(Column):
         ones, sums = labels.sum(axis), scores.reshape(labels.shape).sum(axis)
         return bool(ones.max() == 1 and (ones.min() == 1 or np.abs(sums[ones == 1] - 1).max() < _SUM_MARGIN))
 
+    def axis_to_reduce(self, name: str, given: Shape, shape: Shape, lead: str) -> int | None:
+        """Give the axis along which `read` would reduce such scores, unless they are better kept as they are."""
+        if (self.or_column and trimmed(given) == shape) or math.prod(given) <= 1:
+            return None
+        axis = self._axis(name, given, shape, lead)
+        return axis if given[axis] > 2 else None
+
     def _axis(self, name: str, given: Shape, shape: Shape, lead: str) -> int:
         """Give the axis of the classes, once the other axes are seen to be those of the rows."""
 
@@ -169,7 +176,10 @@ class ReducedScores(Column):
 
     def _reduced(self, batch: Batch, name: str, lead: str, scores: Any, axis: int) -> Array:
         classes = scores.shape[axis]
-        if is_on_device(scores):
+        if type(scores) is ReducedAhead:
+            names, found = scores.found[axis]
+            numbers = to_numbers(found, name)[:, [names.index(each) for each in self.wanted]]
+        elif is_on_device(scores):
             labels = batch.given[lead] if is_on_device(batch.given[lead]) else batch.numbers(lead)
             numbers = to_numbers(reduce_scores(scores.movedim(axis, -1)[None], labels, self.wanted), name)
         else:

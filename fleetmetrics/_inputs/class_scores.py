@@ -28,6 +28,14 @@ from .arrays import packed
 _DEVICE_BLOCK = 2**25
 
 
+class ReducedAhead:
+    """Stands in a batch for scores that have been reduced already."""
+
+    def __init__(self, shape: tuple[int, ...], found: dict[int, tuple[tuple[str, ...], Any]]) -> None:
+        #: For each axis of classes, `found` has the names of the numbers, and what `reduce_scores` gave.
+        self.shape, self.found = shape, found
+
+
 def in_order(wanted: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(name for name in NUMBERS if name in wanted)
 
@@ -50,6 +58,8 @@ def in_place(value: Any) -> Any:
 
     Those are floats on a device, and half precision on the host. bfloat16 is given as its bits, in uint16.
     """
+    if type(value) is ReducedAhead:
+        return value
     dtype = getattr(value, "dtype", None)
     if dtype is None or (type(value) is np.ndarray and dtype.itemsize != 2):
         return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -91,6 +91,16 @@ class Column:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
+
+
+class Reading(NamedTuple):
+    """One metric's use of a column. With no `column`, its values are needed as they were given."""
+
+    batch: Batch
+    name: str
+    column: Column | None = None
+    #: The column that gives the rows their shape.
+    lead: str = ""
 
 
 class Real(Column):

@@ -18,6 +18,7 @@ from .._figures.selection import EVERYTHING, Selection, selection_of
 from .._figures.table import Table
 from .._reduce.stores import reduce_for_figures, reduce_whole
 from .._state.change import LOCK
+from .._state.pending import take_in
 from .._state.provenance import is_global, owners
 from .._state.snapshots import Loan, snapshot
 from .._state.store import Store
@@ -46,6 +47,7 @@ def require_local(x: Any, name: str) -> None:
     if not isinstance(x, Tree):
         cure = "Put it in a fm.Scope." if isinstance(x, (dict, Counter)) else "For a number, use fleet.sum."
         raise InputError(f"{name} takes a metric or a scope, and was given a {type(x).__name__}. {cure}")
+    take_in(state_of(x))
     require_own_rows(state_of(x), name)
 
 

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from .._engine.definition import Definition
-from .._engine.holder import definition_of, holding, parts_of, state_of
+from .._engine.holder import Holder, definition_of, holding, parts_of, plain, state_of
 from .._engine.scope import Scope
 from .._figures.selection import Selection
 from .._state.change import LOCK
+from .._state.pending import take_in
 from .._state.scope_copier import ScopeCopier
 from .._state.snapshots import Loan
 from .._state.store import Branch, Store
@@ -21,6 +22,7 @@ _known: weakref.WeakKeyDictionary[Store, tuple[ScopeCopier, Definition | None]] 
 
 
 def _has_users_code(x: Any) -> bool:
+    x = plain(x)
     if isinstance(x, Scope):
         return any(map(_has_users_code, parts_of(x).values()))
     return type(x).__module__.partition(".")[0] != "fleetmetrics"
@@ -40,6 +42,8 @@ def take_now(
 ) -> Callable[[], Taken]:
     """As `compute.take`, in two steps. The job sees a reset at once, whenever the call ends."""
     with LOCK:
+        if isinstance(x, Holder):
+            take_in(state_of(x := plain(x)))
         copier, definition = _copier_of(x) if isinstance(x, Scope) else (None, None)
         if copier and definition and copier.is_ready():
             build = copier.take(loan)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from .change import Change, atomically
+from .pending import take_in
 from .provenance import joined, owners
 from .store import Branch, Store
 from .undo import refuse_while_updating, settled
@@ -20,7 +21,7 @@ def _with_lent(lent: tuple[Store, ...], held: Store) -> Store:
 
 def snapshot(store: Store) -> Store:
     """Give a copy as of one moment. It has the rows that a call which may yet fail has taken to reset."""
-
+    take_in(store)
     lent: dict[int, tuple[Store, tuple[Store, ...]]] = {}
 
     def copy(each: Store, change: Change) -> Store:
@@ -40,6 +41,7 @@ def snapshot(store: Store) -> Store:
 def replace(store: Store, contents: Store) -> None:
     """Make `store` hold the contents of a private store."""
     refuse_while_updating(store)
+    take_in(store)
     atomically(lambda change: store.become(contents, change))
 
 

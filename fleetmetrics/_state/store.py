@@ -14,6 +14,7 @@ from .._errors import MismatchError, listed
 from .._types import Array, Arrays
 from .change import NOW, Change
 from .packing import Stack, join, put, stack_of_one
+from .pending import take_in
 
 if TYPE_CHECKING:
     from .._inputs.keys import Keys
@@ -111,6 +112,10 @@ class Store:
     def inner_stores(self) -> list[Store]:
         """The stores directly within, in an order that is the same on every rank."""
         return []
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        take_in(self)
+        return super().__reduce_ex__(protocol)
 
 
 class Branch(Store):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from types import FrameType
 from typing import TypeVar
 
 from .._errors import InputError
-from .._signals import is_handler
+from .._signals import is_in_handler
 from .change import LOCK, Change, atomically
+from .pending import take_in
 from .provenance import owners
 from .store import Store, walk
 
@@ -21,6 +21,8 @@ def all_or_nothing(
 ) -> tuple[T, bool]:
     """Run `update` and commit `rest`, or undo both. Gives False, having undone both, if `rest` is out of date."""
     with LOCK:
+        for store in stores:
+            take_in(store)
         backups = atomically(lambda change: [store.copy(change) for store in stores])
         start, finish, undo, done = Change(), rest or Change(), Change(), list[bool]()
         for store, backup in zip(stores, backups, strict=True):
@@ -41,18 +43,9 @@ def all_or_nothing(
                         atomically(lambda change: store.become(backup, change))  # noqa: B023
 
 
-def _is_in_signal_handler(below: FrameType) -> bool:
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame is not below:
-        if is_handler(frame):
-            return True
-        frame = frame.f_back
-    return False
-
-
 def settled(owner: Store) -> Store:
     """Give the store, or what it was before the update that a signal handler has interrupted."""
-    return owner.before[0] if owner.before and _is_in_signal_handler(owner.before[1]) else owner
+    return owner.before[0] if owner.before and is_in_handler(owner.before[1]) else owner
 
 
 def refuse_while_updating(store: Store) -> None:
