@@ -43,7 +43,7 @@ def test_every_number_of_a_row_in_every_type_and_layout(kernel, classes):
     scores[0], scores[1] = -np.abs(scores[0]) - 1, rng.choice([0.0, -0.0], classes)
     scores[2, 1:2] = -np.inf
     expected = numbers_by_numpy(scores, label)
-    scores[3, -1] = expected[3] = np.nan
+    scores[3, -1], scores[4, 0], expected[3:5] = np.nan, -np.nan, np.nan
     bfloat16 = (scores.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
     for given in (scores, scores.astype(np.float32), scores.astype(np.float16), bfloat16):
         all_but_last = np.repeat(given.reshape(3, 4, -1), [1, 1, 1, 2], axis=1)[:, :-1]
@@ -52,7 +52,8 @@ def test_every_number_of_a_row_in_every_type_and_layout(kernel, classes):
                 reduce_scores(laid, label, NUMBERS), expected, 1e-6 if classes > 1024 else 1e-13
             )
     for place, name in enumerate(NUMBERS):
-        np.testing.assert_allclose(reduce_scores(scores, label, (name,))[:, 0], expected[:, place], 1e-12)
+        for given in (scores, scores.astype(np.float32)):
+            np.testing.assert_allclose(reduce_scores(given, label, (name,))[:, 0], expected[:, place], 1e-6)
 
 
 def test_every_float16_is_read_exactly(kernel):

@@ -30,6 +30,7 @@ INLINE int32_t logit_bucket(int32_t steps, int32_t linear, int negative) {
 
 #define NAME(x) x##_baseline
 #define LABEL "baseline"
+#define LANES 4
 #define TARGET
 #define MULADD(a, b, c) ((a) * (b) + (c))
 #define MULADDF MULADD
@@ -38,6 +39,7 @@ INLINE int32_t logit_bucket(int32_t steps, int32_t linear, int negative) {
 #if defined(__x86_64__)
 #define NAME(x) x##_avx2
 #define LABEL "avx2"
+#define LANES 8
 #define TARGET __attribute__((target("avx2,fma")))
 #define MULADD __builtin_fma
 #define MULADDF __builtin_fmaf
@@ -45,6 +47,7 @@ INLINE int32_t logit_bucket(int32_t steps, int32_t linear, int negative) {
 
 #define NAME(x) x##_avx512
 #define LABEL "avx512"
+#define LANES 16
 #define TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,fma")))
 #define MULADD __builtin_fma
 #define MULADDF __builtin_fmaf

@@ -252,6 +252,7 @@ static const Loops NAME(table) = {
 
 #undef NAME
 #undef LABEL
+#undef LANES
 #undef TARGET
 #undef MULADD
 #undef MULADDF

@@ -55,11 +55,40 @@ TARGET INLINE float NAME(short_exp)(float x) {
 SUM_ROW(sum_f32, float)
 SUM_ROW(sum_f64, double)
 
+/* A short row spends most of its time after its last whole vector. Here the last overlaps the one before, which
+   changes no maximum, and each lane keeps its own best place. Any NaN has the highest key. */
+TARGET INLINE int NAME(best_of_short)(const char *row, int n, double *found) {
+    typedef int32_t Lanes __attribute__((vector_size(4 * LANES)));
+    Lanes highest = (Lanes){0} + INT32_MIN, at = {0}, bits, lane;
+    int32_t keys[LANES], top = INT32_MIN;
+    uint32_t best = UINT32_MAX, places[LANES];
+    for (int i = 0; i < LANES; i++) lane[i] = i;
+    for (int next = 0; next < n; next += LANES) {
+        int start = MIN(next, n - LANES);
+        memcpy(&bits, row + 4 * start, sizeof bits);
+        Lanes size = bits & INT32_MAX, sign = (bits & (size - 0x7f800001)) >> 31;
+        Lanes key = (size ^ sign) - sign, is_higher = key > highest;
+        highest = (key & is_higher) | (highest & ~is_higher);
+        at = (((Lanes){0} + start) & is_higher) | (at & ~is_higher);
+    }
+    memcpy(keys, &highest, sizeof keys);
+#pragma GCC unroll 1
+    for (int i = 0; i < LANES; i++) top = MAX(top, keys[i]);
+    at = (at + lane) | (highest != top);
+    memcpy(places, &at, sizeof places);
+#pragma GCC unroll 1
+    for (int i = 0; i < LANES; i++) best = MIN(best, places[i]);
+    found[BEST] = best;
+    return top <= 0x7f800000;
+}
+
 /* Floats of any width are compared as integers of the same order, so half precision is never widened for this.
    A block is short enough for its counts to fit in a Key. It finds the rank and the best. Gives 0 on a NaN. */
 #define KEY(Key, SIZE, bits) ((Key)((bits) < 0 ? -(Key)((bits) & SIZE) : (bits)))
 #define SCAN_ROW(name, Key, Place, SIZE)                                                                       \
     TARGET static int NAME(name)(const void *scores, int n, int label, int64_t infinity, int wanted, double *found) {\
+        if (sizeof(Key) == 4 && n >= LANES && n <= BLOCK && !(wanted & 1 << RANK))                             \
+            return NAME(best_of_short)(scores, n, found);                                                      \
         typedef Key __attribute__((may_alias)) Bits;                                                           \
         const Bits *row = scores, own = KEY(Key, SIZE, row[label]);                                            \
         Key top = -SIZE, largest = 0;                                                                          \
