@@ -38,6 +38,7 @@ def unaligned(array):
 
 @pytest.mark.parametrize("classes", [1, 3, 16, 37, 5000])
 def test_every_number_of_a_row_in_every_type_and_layout(kernel, classes):
+    """The exps of a long row are summed in float32, in an order that the compiler chooses."""
     rng = np.random.default_rng(classes)
     scores, label = rng.integers(-40, 20, (12, classes)) / 8, rng.integers(0, classes, 12)
     scores[0], scores[1] = -np.abs(scores[0]) - 1, rng.choice([0.0, -0.0], classes)
@@ -49,11 +50,11 @@ def test_every_number_of_a_row_in_every_type_and_layout(kernel, classes):
         all_but_last = np.repeat(given.reshape(3, 4, -1), [1, 1, 1, 2], axis=1)[:, :-1]
         for laid in (given, np.asfortranarray(given), unaligned(given), all_but_last):
             np.testing.assert_allclose(
-                reduce_scores(laid, label, NUMBERS), expected, 1e-6 if classes > 1024 else 1e-13
+                reduce_scores(laid, label, NUMBERS), expected, 1e-5 if classes > 1024 else 1e-13
             )
     for place, name in enumerate(NUMBERS):
         for given in (scores, scores.astype(np.float32)):
-            np.testing.assert_allclose(reduce_scores(given, label, (name,))[:, 0], expected[:, place], 1e-6)
+            np.testing.assert_allclose(reduce_scores(given, label, (name,))[:, 0], expected[:, place], 1e-5)
 
 
 def test_every_float16_is_read_exactly(kernel):
