@@ -19,6 +19,7 @@ SECTIONS = {
     "peers": [0],
     "recommender": [0],
     "slices": [0, 2],
+    "devices": [0],
     "files": [0],
     "evaluation": [0],
     "recording": [2, 0],

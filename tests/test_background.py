@@ -108,6 +108,7 @@ READS = {
     "compute_async": lambda x, _: fleet.compute_async(x, reset=True).result()["count"],
     "record": recorded,
     "merged": lambda x, _: fleet.merged(x).compute_local()["count"],
+    "compare": lambda x, _: fleet.compare(x, fm.CTR())["count/baseline"],
     "dump": dumped,
     "checkpoint": checkpointed,
     "counter": lambda x, _: int(x.counter("count")),
