@@ -42,7 +42,7 @@ def layers(width: int) -> list[Any]:
     return [each for _ in range(6) for each in (torch.nn.Linear(width, width), torch.nn.ReLU())]
 
 
-def click_model(device: str, rows: int = 4096, width: int = 4096) -> Job:
+def click_model(device: str, rows: int = 4096, width: int = 2048) -> Job:
     step = training(
         torch.nn.Sequential(*layers(width), torch.nn.Linear(width, 1), torch.nn.Flatten(0)),
         torch.randn(rows, width, device=device) * 100,

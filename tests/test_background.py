@@ -15,7 +15,7 @@ from fleetmetrics._engine import intake
 from fleetmetrics._state.pending import PENDING
 
 from .cases import CASES, Spread, assert_same, assert_same_state, every_case
-from .launching import run
+from .launching import run, write_job
 from .test_all_or_nothing import interrupted, points
 
 PRED, LABEL = np.array([0.25, 0.5, 0.75]), np.array([0, 1, 1])
@@ -108,7 +108,7 @@ READS = {
     "compute_async": lambda x, _: fleet.compute_async(x, reset=True).result()["count"],
     "record": recorded,
     "merged": lambda x, _: fleet.merged(x).compute_local()["count"],
-    "compare": lambda x, _: fleet.compare(x, fm.CTR())["count/baseline"],
+    "compare": lambda x, _: fleet.compare(x, x)["count/baseline"],
     "dump": dumped,
     "checkpoint": checkpointed,
     "counter": lambda x, _: int(x.counter("count")),
@@ -349,3 +349,16 @@ behind.update([1]), behind.update([1]), behind.update([float("nan")])
         "fleetmetrics: Background refused batch 5, counting from 0: value holds nan"
     )
     assert outcome.err.count("\n") == 1
+
+
+def test_on_two_ranks_a_bad_batch_is_told_to_both_and_no_good_one_is_lost(mpirun, tmp_path):
+    source = """
+    behind = fm.Background(fm.Mean(), max_pending=4)
+    for step in range(20):
+        behind.update(np.full(5, np.nan if (rank, step) == (1, 19) else rank))
+    attempt(lambda: fleet.compute(behind, reset=True))
+    say(fleet.compute_async(behind).result()["count"])
+    """
+    outcome = mpirun.python(2, write_job(tmp_path, source)).quiet()
+    for rank in range(2):
+        assert "refused batch 19" in outcome.said(rank)[0] and outcome.said(rank)[1] == "195"
