@@ -124,8 +124,9 @@ def differences(old: Series, new: Series) -> Iterator[Difference]:
     if isinstance(best, float):
         side = _p_of_side(first, second, np.add(before, after) - 2 * best)
     too_few = (first.has_too_few() | second.has_too_few()) & ~np.isnan(change)
-    strict = for_far_tails(error, first, second).p(change)
-    columns = (change - margin, change + margin, error.p(change), strict, side)
+    p = error.p(change)
+    strict = p if new.block.keys is None else for_far_tails(error, first, second).p(change)
+    columns = (change - margin, change + margin, p, strict, side)
     for each, is_few, *values in zip(plain, too_few.tolist(), *(c.tolist() for c in columns), strict=True):
         tested = dict(zip(("low", "high", "p", "strict_p", "p_of_side"), values, strict=True))
         yield each._replace(**tested, confidence=confidence, reason=TOO_FEW_UNITS if is_few else each.reason)

@@ -26,8 +26,6 @@ def by_users(rng, effect, users=USERS):
 
 def by_rows(rng, order, rows=4000):
     """Independent rows, in a "random" order, "sorted" by score, or "periodic" with a period of 32."""
-    if order == "varying":
-        order, rows = "periodic", 32 * rng.integers(100, 150)
     signal = rng.normal(-1, 1, rows)
     label = (rng.random(rows) < expit(signal)).astype(int)
     old, new = expit(signal + rng.normal(0, 0.5, (2, rows)))

@@ -11,13 +11,7 @@ from fleetmetrics import fleet
 from . import traffic
 
 #: The user effect, or the order of rows that have no unit.
-SCENARIOS = {
-    "users alike": 0,
-    "users differ": 1,
-    "periodic rows": "periodic",
-    "sorted rows": "sorted",
-    "periodic rows, of varying number": "varying",
-}
+SCENARIOS = {"users alike": 0, "users differ": 1, "periodic rows": "periodic", "sorted rows": "sorted"}
 _POOLED = {"auc": "ctr", "ne": "ctr", "copc": "ctr", "rmse": "ctr", "f1": "cut", "p90": "scores"}
 _GROUPED = {"gauc": "users", "ndcg_10": "lists"}
 
