@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 import pickle
 import sys
 import threading
@@ -320,6 +321,16 @@ def test_a_signal_handler_sees_whole_batches_and_none_counts_twice(name, during,
         with contextlib.suppress(KeyboardInterrupt):
             interrupted(work, handler, at)
         require_whole(behind.state_dict())
+
+
+def test_a_handler_that_reads_at_any_line_of_a_read_counts_the_batch_once(idle):
+    behind = fm.Background(fm.AUC(num_thresholds=4))
+    count, seen = behind.counter("count"), []
+    for at in itertools.count():
+        behind.update(PRED, LABEL)
+        if not interrupted(lambda: int(count), lambda *_: seen.append(int(count)), at):
+            break
+    assert seen == [3 * (each + 1) for each in range(at)] and int(count) == 3 * (at + 1)
 
 
 SLOW = """
