@@ -6,6 +6,7 @@ import itertools
 import pickle
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -81,6 +82,7 @@ def test_threads_that_update_and_reset_lose_no_row():
         figures = fleet.compute(behind, reset=True)
         assert figures["m/count"] == figures["own/rows"]
         counted += figures["m/count"]
+        time.sleep(0.001)  # A loop that never sleeps may starve the others.
     assert counted + behind.compute_local()["m/count"] == 540
 
 
