@@ -4,6 +4,8 @@ BIN = $(VENV)/bin
 MPIRUN ?= $(BIN)/mpirun
 PYTEST_FLAGS ?=
 PYTEST = $(BIN)/python -m pytest -q $(PYTEST_FLAGS)
+# The tests start hundreds of processes, each of which would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 # Open MPI's mpirun can outlive SIGTERM, hence -k.
 LIMITED = timeout -k 10 600
 BUILD_INPUTS = setup.cfg setup.py $(wildcard fleetmetrics/_kernels/*.[ch])

@@ -286,3 +286,16 @@ def test_files_of_a_subclass_give_its_bases_figures(base, tmp_path):
     figures, expected = fm.aggregate(tmp_path), fm.Sliced(base(from_logits=True))(*rows, by=["a"] * 3)
     assert_same({name: figures[name] for name in expected}, expected)
     assert "a/calls" in figures and len(figures) < 50
+
+
+@pytest.mark.parametrize("name", ["_state", "_updates", "_spec", "_add", "_kernel", "_layout", "_arguments"])
+def test_common_private_names_are_left_to_the_user(name, tmp_path):
+    class Own(fm.AUC):
+        def __init__(self):
+            super().__init__()
+            setattr(self, name, "mine")
+
+    metric = Own()
+    metric.update([0.1, 0.9], [0, 1])
+    fleet.dump(metric, tmp_path)
+    assert (fleet.compute(metric)["auc"], getattr(metric, name)) == (1, "mine")

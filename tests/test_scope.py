@@ -2,6 +2,7 @@ import copy
 import math
 import operator
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -137,6 +138,7 @@ def test_no_count_is_lost_to_a_reset_while_threads_update():
         thread.start()
     while any(thread.is_alive() for thread in threads):
         taken.append(fleet.compute(scope, reset=True))
+        time.sleep(0.001)  # Python's locks are not fair, so a tight loop could starve the updates.
     taken.append(fleet.compute(scope))
     assert sum(each["auc/count"] for each in taken) == 450 * 50_000
     assert sum(each["seen/999"] for each in taken) == 450

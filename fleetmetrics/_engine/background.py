@@ -49,12 +49,12 @@ class Background(Tree):
         self._wrap(plain(x), Intake(whole_number(max_pending, "max_pending", 1)))
 
     def _wrap(self, x: Tree, intake: Any) -> None:
-        self.__dict__.update(_wrapped=x, _state=state_of(x), _parts=parts_of(x), _intake=intake)
+        self.__dict__.update(_wrapped=x, _live_store=state_of(x), _parts=parts_of(x), _intake=intake)
 
-    def _plain(self) -> Any:
+    def _without_background(self) -> Any:
         return self._wrapped
 
-    def _definition(self) -> Definition:
+    def _engine_definition(self) -> Definition:
         return definition_of(self._wrapped)
 
     def update(self, *args: Any, **kwargs: Any) -> None:
@@ -62,17 +62,17 @@ class Background(Tree):
         if isinstance(self._wrapped, Scope):
             self._wrapped.update(*args, **kwargs)
         else:
-            definition = self._definition()
-            self._intake.accept(definition, self._state, definition.signature().bind(args, kwargs))
+            definition = self._engine_definition()
+            self._intake.accept(definition, self._live_store, definition.signature().bind(args, kwargs))
 
     def observe(self, pred: Any = None, label: Any = None, weight: Any = None, **columns: Any) -> None:
         """Add rows, as a scope takes them."""
-        definition = self._definition()
-        self._intake.accept(definition, self._state, observed(definition, pred, label, weight, columns))
+        definition = self._engine_definition()
+        self._intake.accept(definition, self._live_store, observed(definition, pred, label, weight, columns))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Figures:
         """Update, and give the figures of this batch alone, for which it waits."""
-        take_in(self._state)
+        take_in(self._live_store)
         figures: Figures = self._wrapped(*args, **kwargs)
         return figures
 
@@ -84,12 +84,12 @@ class Background(Tree):
             raise AttributeError(f"'Background' object has no attribute {name!r}")
         found = getattr(self._wrapped, name, None)
         if not (callable(found) or isinstance(found, Counter)):  # Those take in for themselves, if they read.
-            take_in(self._state)
+            take_in(self._live_store)
         return getattr(self._wrapped, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if getattr(self._wrapped, name, self) is not value:  # `+=` assigns a counter to itself.
-            take_in(self._state)
+            take_in(self._live_store)
             setattr(self._wrapped, name, value)
 
     def __getitem__(self, name: str) -> Any:
@@ -120,7 +120,7 @@ class Background(Tree):
         return Background(copy.copy(self._wrapped), max_pending=self._intake.max_pending)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        take_in(self._state)
+        take_in(self._live_store)
         return partial(Background, max_pending=self._intake.max_pending), (self._wrapped,)
 
     def __repr__(self) -> str:

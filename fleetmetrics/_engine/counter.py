@@ -42,18 +42,18 @@ class Counter(Holder, NDArrayOperatorsMixin):
     ) -> None:
         lengths, wide = check_declaration(shape, dtype, reduce)
         is_large = reduce == "sum" and wide.kind == "f" and math.prod(lengths) > _SPARSE_IN_SLICES_FROM
-        self._state, self._parts = Dense.untouched((1, *lengths), wide, reduce, is_large), {}
+        self._live_store, self._parts = Dense.untouched((1, *lengths), wide, reduce, is_large), {}
 
     @property
     def _array(self) -> Array:
-        return self._state.array[0, ...]
+        return self._live_store.array[0, ...]
 
     def _current(self) -> Array:
-        take_in(self._state)
+        take_in(self._live_store)
         return self._array
 
-    def _definition(self) -> Definition:
-        return _CounterDefinition(self._state)
+    def _engine_definition(self) -> Definition:
+        return _CounterDefinition(self._live_store)
 
     @property
     def value(self) -> Array:
@@ -79,19 +79,19 @@ class Counter(Holder, NDArrayOperatorsMixin):
 
     @property
     def reduce(self) -> str:
-        return str(self._state.rule)
+        return str(self._live_store.rule)
 
     def update(self, x: Any, *, at: Any = None) -> None:
         """Fold `x` in by the counter's rule: everywhere, or at the index or indices `at`, which may repeat."""
         values = self._accept(x)
         with LOCK:  # Either takes one step, which no signal can split.
             if at is None:
-                self._state.fold(self._shaped(values), NOW)
+                self._live_store.fold(self._shaped(values), NOW)
             else:
                 self._fold_at(at, values)
 
     def reset(self) -> None:
-        replace(self._state, self._state.empty())
+        replace(self._live_store, self._live_store.empty())
 
     def _accept(self, x: Any) -> Array:
         values = to_wide(x, "The counter's new value")
@@ -208,12 +208,12 @@ class Counter(Holder, NDArrayOperatorsMixin):
         return f"Counter({self.value}, dtype={self.dtype.name!r}, reduce={self.reduce!r})"
 
     def __copy__(self) -> Counter:
-        return counter_over(snapshot(self._state))
+        return counter_over(snapshot(self._live_store))
 
 
 def counter_over(store: Store) -> Counter:
     counter = object.__new__(Counter)
-    counter.__dict__.update(_state=store, _parts={})
+    counter.__dict__.update(_live_store=store, _parts={})
     return counter
 
 

@@ -61,10 +61,10 @@ class ErrorBars(Wrapper[T]):
         """Give a copy of the wrapped metric with all the rows, as for its curves."""
         from .._state.leaving_out import leaving_out
 
-        whole: Any = snapshot(self._state)
+        whole: Any = snapshot(self._live_store)
         folded = whole.children["folds"]
         total = next(leaving_out(folded.inner, folded.folds)(None).split())
-        copy: T = holding(self._wrapping.template, as_global(total) if is_global(self._state) else total)
+        copy: T = holding(self._wrapping.template, as_global(total) if is_global(self._live_store) else total)
         return copy
 
 

@@ -20,41 +20,41 @@ CONVERTERS: list[Callable[[Any, dict[str, Any]], None]] = []
 
 class Holder:
     #: The live store. It is changed in place, and never replaced.
-    _state: Any
+    _live_store: Any
     #: The metrics, scopes and counters within, whose stores are the children of this one's.
     _parts: dict[str, Holder]
 
-    def _definition(self) -> Definition:
+    def _engine_definition(self) -> Definition:
         raise NotImplementedError
 
     def _has_own_code(self) -> bool:
         """Whether a user's code may refer to its state from anywhere, such as a list."""
         return False
 
-    def _plain(self) -> Any:
+    def _without_background(self) -> Any:
         return self
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        if not isinstance(attributes.get("_state"), Store):
+        if not isinstance(attributes.get("_live_store"), Store):
             CONVERTERS[0](self, attributes)
             return
         self.__dict__.update(attributes)
-        if isinstance(self._state, Branch):
-            self._state.arrays = ()
+        if isinstance(self._live_store, Branch):
+            self._live_store.arrays = ()
 
 
 def state_of(holder: Holder) -> Store:
-    store: Store = holder._state
+    store: Store = holder._live_store
     return store
 
 
 def definition_of(holder: Holder) -> Definition:
-    return holder._definition()
+    return holder._engine_definition()
 
 
 def plain(holder: H) -> H:
     """Give what a Background wraps, and any other holder as it is."""
-    found: H = holder._plain()
+    found: H = holder._without_background()
     return found
 
 
@@ -82,7 +82,7 @@ def holding(holder: H, store: Store) -> H:
     def rebuild(each: Any, own: Any) -> Any:
         parts = {name: rebuild(part, own.children[name]) for name, part in each._parts.items()}
         memo.pop(id(plain(each)), None)  # One object under two names becomes two.
-        memo.update({id(each._state): own, id(each._parts): parts})
+        memo.update({id(each._live_store): own, id(each._parts): parts})
         made.append(_copied(plain(each), memo))
         memo[id(each)] = made[-1]
         return made[-1]

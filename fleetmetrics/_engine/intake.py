@@ -58,7 +58,7 @@ class Intake:
 
 class _Ticket(Pending):
     def __init__(self, intake: Intake, number: int, definition: Definition, store: Store) -> None:
-        self.intake, self.number, self.store, self._definition = intake, number, store, definition
+        self.intake, self.number, self.store, self._engine_definition = intake, number, store, definition
         self.runs_own_update = definition.runs_own_update
         self._parcel: Parcel | None = None
         #: 0 until the batch has been added or refused. The lock is held until then too.
@@ -67,7 +67,9 @@ class _Ticket(Pending):
 
     def pack(self, given: dict[str, Any]) -> None:
         self._attempt(
-            lambda: setattr(self, "_parcel", Parcel(with_scores_reduced(given, self._definition.readings)))
+            lambda: setattr(
+                self, "_parcel", Parcel(with_scores_reduced(given, self._engine_definition.readings))
+            )
         )
 
     def wait_for_device(self) -> None:
@@ -80,15 +82,15 @@ class _Ticket(Pending):
             pass
 
     def add(self) -> None:
-        self._attempt(self._feed)
+        self._attempt(self._feed_arguments)
 
-    def _feed(self) -> None:
+    def _feed_arguments(self) -> None:
         if parcel := self._parcel:
-            if not self._definition.has_distinct_stores:
+            if not self._engine_definition.has_distinct_stores:
                 refuse_aliases(self.store)
-                self._definition.has_distinct_stores = True
+                self._engine_definition.has_distinct_stores = True
             batch = Batch(parcel.columns())
-            feed(self._definition, self.store, batch, _Once(self._definition.read(batch), self))
+            feed(self._engine_definition, self.store, batch, _Once(self._engine_definition.read(batch), self))
 
     def _attempt(self, work: Callable[[], None]) -> None:
         try:

@@ -32,7 +32,7 @@ K = TypeVar("K", bound=type["Metric"])
 KINDS: dict[str, type[Metric]] = {}
 ENGINE_UPDATES: set[Callable[..., Any]] = set()
 _OWN_UPDATES: WeakSet[Callable[..., Any]] = WeakSet()
-_OWN_ATTRIBUTES = ("_state", "_parts", "_options", "_arguments", "_updates")
+_OWN_ATTRIBUTES = ("_live_store", "_parts", "_options", "_argument_texts", "_watched_runs")
 
 
 def built_in(kind: K) -> K:
@@ -67,11 +67,11 @@ class Metric(Tree):
     #: Whether users may extend it. No stat file could be read back as a subclass of one that keeps rows.
     _is_final: ClassVar[bool] = False
     _options: Spec
-    _arguments: Spec
+    _argument_texts: Spec
     _nan_policy = "raise"
     #: Set where a user's update was given a policy, until something has looked at it.
     _nan_policy_is_unread = False
-    _updates = 0
+    _watched_runs = 0
 
     if not TYPE_CHECKING:
         compute = _NoCompute()
@@ -91,7 +91,7 @@ class Metric(Tree):
         # Here, so that a subclass that never calls super().__init__() still works.
         self = object.__new__(cls)
         options, arguments = ({}, {}) if self._is_built_in() else constructor_arguments(cls, args, kwargs)
-        self.__dict__.update(_state=Branch(), _parts={}, _options=options, _arguments=arguments)
+        self.__dict__.update(_live_store=Branch(), _parts={}, _options=options, _argument_texts=arguments)
         return self
 
     def __init__(self, *, nan_policy: str = "raise") -> None:
@@ -153,25 +153,25 @@ class Metric(Tree):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Figures:
         """Update, and give the figures of this batch alone."""
-        definition = self._definition()
+        definition = self._engine_definition()
         batch = Batch(definition.signature().bind(args, kwargs))
-        delta, alone = definition.read(batch), self._state.empty()
+        delta, alone = definition.read(batch), self._live_store.empty()
         delta.stage(alone, None, NOW)
         figures = local_table(definition, alone).flat()
 
         def append(change: Change) -> None:
-            both = atomically(self._state.copy).followed_by(alone)
-            both.lent = self._state.lent
-            self._state.become(both, change)
+            both = atomically(self._live_store.copy).followed_by(alone)
+            both.lent = self._live_store.lent
+            self._live_store.become(both, change)
 
         if definition.runs_own_update:  # It may consume its arguments, or have other effects.
             atomically(append)
         else:
-            feed(definition, self._state, batch, delta)
+            feed(definition, self._live_store, batch, delta)
         return figures
 
-    def _feed(self, args: tuple[Any, ...], kwargs: dict[str, Any], definition: Definition) -> None:
-        feed(definition, self._state, Batch(definition.signature().bind(args, kwargs)))
+    def _feed_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any], definition: Definition) -> None:
+        feed(definition, self._live_store, Batch(definition.signature().bind(args, kwargs)))
 
     def __setattr__(self, name: str, value: Any) -> None:
         held = self.__dict__.get(name)
@@ -182,26 +182,26 @@ class Metric(Tree):
             )
         is_new_part = isinstance(value, Holder) and all(value is not part for part in self._parts.values())
         if is_new_part and not self._is_built_in():
-            self._attach(name, value)
+            self._attach_part(name, value)
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self._options.items())})"
 
-    def _spec(self, fields: Callable[[], Spec] = dict) -> Spec:
+    def _describe(self, fields: Callable[[], Spec] = dict) -> Spec:
         """`fields` gives the specs of the declared fields that are no counters."""
         if self._is_built_in():
             return {"kind": type(self).__name__, "options": self._options}
         parts = dict(sorted({**fields(), **Parts(self._parts).specs()}.items()))
         spec = {"kind": "Custom", "name": type(self).__qualname__, "options": self._options, "parts": parts}
-        return {**spec, "arguments": self._arguments} if self._arguments else spec
+        return {**spec, "arguments": self._argument_texts} if self._argument_texts else spec
 
-    def _definition(self) -> Definition:
-        return OwnCode(self, self._spec, None, own_update=True, own_calculate=True)
+    def _engine_definition(self) -> Definition:
+        return OwnCode(self, self._describe, None, own_update=True, own_calculate=True)
 
     def _watched(self, work: Callable[[], Any]) -> Any:
         """Run a user's code, and at its 1st, 2nd, 4th... run, see whether it keeps results outside the state."""
-        self.__dict__["_updates"] = updates = self._updates + 1
+        self.__dict__["_watched_runs"] = updates = self._watched_runs + 1
         if updates & (updates - 1):
             return work()
 
@@ -222,7 +222,7 @@ class Metric(Tree):
                 self._warn_of_nan([*args, *kwargs.values()])
             return result
 
-        return all_or_nothing([self._state], run)[0]
+        return all_or_nothing([self._live_store], run)[0]
 
     def _warn_of_nan(self, values: list[Any]) -> None:
         if all(isinstance(part, Counter) for part in self._parts.values()) and any(map(_holds_nan, values)):

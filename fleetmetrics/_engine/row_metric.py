@@ -55,7 +55,7 @@ class RowMetric(Metric):
     arguments, on which ranks and files must agree.
     """
 
-    _kernel: Kernel | None = None
+    _fused_kernel: Kernel | None = None
 
     def __init__(
         self,
@@ -67,13 +67,13 @@ class RowMetric(Metric):
     ) -> None:
         self._options.update(options or {})
         super().__init__(nan_policy=nan_policy)
-        self._layout = _layout(columns, fields, nan_policy)
-        counts = dict.fromkeys(self._layout.counts, Sum(dtype="int64", weighted=False))
+        self._declared_layout = _layout(columns, fields, nan_policy)
+        counts = dict.fromkeys(self._declared_layout.counts, Sum(dtype="int64", weighted=False))
         # A fused kernel finds the fields' arrays first among the children, whatever a subclass declared earlier.
         stores = {name: field.store() for name, field in {**fields, **counts}.items()}
-        self._state.children = {
+        self._live_store.children = {
             **stores,
-            **{n: s for n, s in self._state.children.items() if n not in stores},
+            **{n: s for n, s in self._live_store.children.items() if n not in stores},
         }
         self._parts.update(
             {name: counter_over(store) for name, store in stores.items() if isinstance(store, Dense)}
@@ -103,48 +103,50 @@ class RowMetric(Metric):
     @engine_update
     def update(self, *args: Any, **kwargs: Any) -> None:
         """Add rows: the declared columns, and optionally `weight`."""
-        self._feed(args, kwargs, self._declared())
+        self._feed_arguments(args, kwargs, self._declared())
 
     def calculate(self) -> Mapping[str, Any]:
-        return local_table(self._declared(), snapshot(self._state)).flat()
+        return local_table(self._declared(), snapshot(self._live_store)).flat()
 
     def _local_totals(self) -> Totals:
         """Give this rank's totals as `figures` sees them, for a curve or a matrix. Kept rows have none."""
-        return Totals(self._layout, snapshot(self._state))
+        return Totals(self._declared_layout, snapshot(self._live_store))
 
     def _fuse(self, kernel: str, *options: Any) -> None:
         """Let a C kernel stand in for `terms`, unless a subclass has other terms."""
         if type(self).terms.__module__.startswith("fleetmetrics."):
-            self._kernel = Kernel(kernel, options)
+            self._fused_kernel = Kernel(kernel, options)
 
-    def _add(self, *columns: Any) -> None:
+    def _add_columns(self, *columns: Any) -> None:
         """Add the columns and the weight, given by position. This is `update` with the least overhead."""
-        kernel = self._kernel
+        kernel = self._fused_kernel
         if kernel and (tally := getattr(_kernels.active, kernel[0])(*kernel[1], *columns)):
             with LOCK:
-                tally.add_to(self._state.arrays or self._state.field_arrays())
+                tally.add_to(self._live_store.arrays or self._live_store.field_arrays())
         else:
-            self._feed(columns, {}, self._declared())
+            self._feed_arguments(columns, {}, self._declared())
 
     def _applies_own_nan_policy(self) -> bool:
         return False
 
     def _own_spec(self) -> Spec:
-        fields = self._layout.fields.items()
-        return self._spec(lambda: {name: field.spec() for name, field in fields if name not in self._parts})
+        fields = self._declared_layout.fields.items()
+        return self._describe(
+            lambda: {name: field.spec() for name, field in fields if name not in self._parts}
+        )
 
     def _watched_terms(self, rows: Rows) -> Mapping[str, Any]:
         return self._watched(lambda: self.terms(rows))
 
     def _declared(self) -> Declared:
-        if "_layout" not in self.__dict__:
+        if "_declared_layout" not in self.__dict__:
             raise InputError(
                 f"{type(self).__name__}.__init__ must call super().__init__(columns=..., fields=...)."
             )
         terms = self.terms if self._is_built_in() else self._watched_terms
-        return Declared(self, self._layout, self._kernel, self._own_spec, terms)
+        return Declared(self, self._declared_layout, self._fused_kernel, self._own_spec, terms)
 
-    def _definition(self) -> Definition:
+    def _engine_definition(self) -> Definition:
         kind = type(self)
         own_update, own_calculate = (
             kind.update not in ENGINE_UPDATES,

@@ -54,7 +54,7 @@ class Scope(Tree, MutableMapping[str, Any]):
     _kept: tuple[int, Parts] | None = None
 
     def __init__(self, entries: Mapping[str, Any] | None = None) -> None:
-        self._parts, self._state = {}, Branch(is_scope=True)
+        self._parts, self._live_store = {}, Branch(is_scope=True)
         self.update(entries or {})
 
     def observe(self, pred: Any = None, label: Any = None, weight: Any = None, **columns: Any) -> None:
@@ -79,16 +79,16 @@ class Scope(Tree, MutableMapping[str, Any]):
                 f"{name!r} is given {entry!r}, and a scope holds metrics, counters and scopes. "
                 f"For a number, use scope.counter({name!r}) and change it with += or update(x)."
             )
-        if any(store is self._state for store in walk(state_of(entry))):
+        if any(store is self._live_store for store in walk(state_of(entry))):
             raise InputError(f"{name!r} would put this scope inside itself.")
-        self._attach(check_name(name), entry)
+        self._attach_part(check_name(name), entry)
 
     def __delitem__(self, name: str) -> None:
         take_in(state_of(self._parts[name]))
 
         def stage(change: Change) -> None:
             change.do(self._parts.__delitem__, name)
-            change.do(self._state.children.__delitem__, name)
+            change.do(self._live_store.children.__delitem__, name)
             change.writes(LAYOUTS)
 
         atomically(stage)
@@ -102,7 +102,7 @@ class Scope(Tree, MutableMapping[str, Any]):
     def __repr__(self) -> str:
         return f"Scope({self._parts!r})"
 
-    def _definition(self) -> Definition:
+    def _engine_definition(self) -> Definition:
         version = LAYOUTS[0]
         if self._kept is None or self._kept[0] != version:
             self._kept = version, Parts(self._parts)

@@ -81,12 +81,12 @@ class Sliced(Wrapper[T]):
 
     def overall(self) -> T:
         """Give a copy of the metric of all rows."""
-        store: Any = snapshot(self._state)
+        store: Any = snapshot(self._live_store)
         return self._copy_holding(store.children["overall"])
 
     def slices(self) -> dict[Any, T]:
         """Give a copy of the metric of each key. The key of a cross is a tuple."""
-        whole: Any = snapshot(self._state)
+        whole: Any = snapshot(self._live_store)
         store = whole.children["slices"]
         each = list(store.exact().children[_METRIC].split())
         return {
@@ -94,7 +94,7 @@ class Sliced(Wrapper[T]):
         }
 
     def _copy_holding(self, store: Store) -> T:
-        copy: T = holding(self._wrapping.template, as_global(store) if is_global(self._state) else store)
+        copy: T = holding(self._wrapping.template, as_global(store) if is_global(self._live_store) else store)
         return copy
 
 

@@ -57,7 +57,7 @@ def build(spec: Spec, max_keys: int) -> Holder:
         if kind == "Sliced"
         else spec["options"]
     )
-    kind = spec.get("extended_by", kind)
+    kind = str(spec.get("extended_by", kind))
     return KINDS[kind](*([build(spec["metric"], max_keys)] if "metric" in spec else []), **options)
 
 
@@ -99,16 +99,16 @@ class Stored(Metric):
         self._stored_spec, base = spec, _extended(spec)
         self._base = None if base is None else _Base(base)
         for name, inner in spec["parts"].items():
-            self._attach(name, build(inner, max_keys))
+            self._attach_part(name, build(inner, max_keys))
 
     @engine_update
     def update(self, *args: Any, **kwargs: Any) -> None:
-        self._feed(args, kwargs, self._definition())
+        self._feed_arguments(args, kwargs, self._engine_definition())
 
     def calculate(self) -> Any:
         return self.compute_local()
 
-    def _definition(self) -> Definition:
+    def _engine_definition(self) -> Definition:
         return _StoredDefinition(self._parts, self._stored_spec, self._base)
 
     def __repr__(self) -> str:
@@ -162,9 +162,9 @@ class _StoredField(Holder):
     """A field that is no counter."""
 
     def __init__(self, field: Field) -> None:
-        self._state, self._parts, self._field = field.store(), {}, field
+        self._live_store, self._parts, self._field = field.store(), {}, field
 
-    def _definition(self) -> Definition:
+    def _engine_definition(self) -> Definition:
         return _FieldDefinition(self._field)
 
 

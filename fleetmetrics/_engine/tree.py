@@ -35,30 +35,32 @@ class Tree(Holder):
 
         `only` is a glob or a list of them. `min_count` leaves out slices with fewer rows.
         """
-        return local_table(self._definition(), snapshot(self._state), selection_of(only, min_count)).flat()
+        return local_table(
+            self._engine_definition(), snapshot(self._live_store), selection_of(only, min_count)
+        ).flat()
 
     def reset(self) -> None:
         """Forget every row."""
         with LOCK:
-            replace(self._state, self._state.empty())
+            replace(self._live_store, self._live_store.empty())
 
     def merge(self: T, other: T) -> T:
         """Add the rows of `other`, which must be built the same way, to this one. Gives this one."""
         if not isinstance(other, Tree):
             raise InputError(f"Only a metric or a scope can be merged, and this is a {type(other).__name__}.")
-        take_in(self._state)
+        take_in(self._live_store)
         take_in(state_of(other))
         if found := obstacles_to_merging(
-            {"this one": self._definition().spec(), "the other": definition_of(other).spec()}
+            {"this one": self._engine_definition().spec(), "the other": definition_of(other).spec()}
         ):
             raise MismatchError(f"These states cannot be merged. Build both the same way.{found}")
-        provenance.refuse_aliases(self._state)
+        provenance.refuse_aliases(self._live_store)
 
         def stage(change: Change) -> None:
-            provenance.mark_for_merge(self._state, state_of(other))
+            provenance.mark_for_merge(self._live_store, state_of(other))
             theirs = snapshot(state_of(other))
-            self._state.add(theirs, None, change)
-            provenance.inherit(self._state, theirs, change)
+            self._live_store.add(theirs, None, change)
+            provenance.inherit(self._live_store, theirs, change)
 
         atomically(stage)
         return self
@@ -90,8 +92,8 @@ class Tree(Holder):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Replace this rank's state with one that `state_dict` gave."""
         arrays = {name: to_numbers(value, f"The state's {name!r}") for name, value in state.items()}
-        loaded = self._state.imported(arrays, "")
-        held = dict(provenance.owners(self._state))
+        loaded = self._live_store.imported(arrays, "")
+        held = dict(provenance.owners(self._live_store))
         if unused := sorted(arrays.keys() - export(loaded).keys() - {path + _MERGED for path in held}):
             raise MismatchError(
                 f"The state has arrays that this {type(self).__name__} lacks: {listed(unused)}."
@@ -99,32 +101,32 @@ class Tree(Holder):
         provenance.note_loaded(loaded, (path for path in held if path + _MERGED in arrays))
         for path, owner in provenance.owners(loaded):  # It may be a state that this one has dumped.
             owner.provenance = owner.provenance._replace(marks=held[path].provenance.marks)
-        replace(self._state, loaded)
+        replace(self._live_store, loaded)
 
     def __copy__(self: T) -> T:
         with LOCK:
-            return holding(self, snapshot(self._state))
+            return holding(self, snapshot(self._live_store))
 
     def __str__(self) -> str:
-        table = local_table(self._definition(), snapshot(self._state))
+        table = local_table(self._engine_definition(), snapshot(self._live_store))
         figures = ", ".join(f"{name}={_short(value)}" for name, value in table.flat().items())
-        reach = "global" if provenance.is_global(self._state) else "local"
+        reach = "global" if provenance.is_global(self._live_store) else "local"
         return f"{type(self).__name__}({reach}: {'; '.join([figures, *table.notes()])})"
 
     def _repr_html_(self) -> str:
         from .._figures.notebook import as_html
 
         title = type(self).__name__ if isinstance(self, Mapping) else repr(self)
-        table = local_table(self._definition(), snapshot(self._state))
-        return as_html(title, provenance.is_global(self._state), table)
+        table = local_table(self._engine_definition(), snapshot(self._live_store))
+        return as_html(title, provenance.is_global(self._live_store), table)
 
-    def _attach(self, name: str, part: Holder) -> None:
+    def _attach_part(self, name: str, part: Holder) -> None:
         if self._parts.get(name, part) is not part:
             take_in(state_of(self._parts[name]))
 
         def stage(change: Change) -> None:
             change.do(self._parts.__setitem__, name, part)
-            change.do(self._state.children.__setitem__, name, state_of(part))
+            change.do(self._live_store.children.__setitem__, name, state_of(part))
             change.writes(LAYOUTS)
 
         atomically(stage)
@@ -132,8 +134,8 @@ class Tree(Holder):
     def _counter(self, name: str, shape: Any, dtype: Any, reduce: str) -> Counter:
         lengths, wide = check_declaration(shape, dtype, reduce)
         with LOCK:
-            if check_name(name) not in self._state.children:
-                self._attach(name, Counter(lengths, wide, reduce))
+            if check_name(name) not in self._live_store.children:
+                self._attach_part(name, Counter(lengths, wide, reduce))
             found = self._parts.get(name)
         if not isinstance(found, Counter):
             raise InputError(

@@ -46,8 +46,8 @@ class Windowed(Wrapper[T]):
 
     def recent(self) -> T:
         """Give the metric of the updates in the window, as a copy."""
-        total = _total(snapshot(self._state))
-        copy: T = holding(self._wrapping.template, as_global(total) if is_global(self._state) else total)
+        total = _total(snapshot(self._live_store))
+        copy: T = holding(self._wrapping.template, as_global(total) if is_global(self._live_store) else total)
         return copy
 
 

@@ -66,19 +66,19 @@ class Wrapper(Metric, Generic[T]):
     _wrapping: Any
 
     def _wrap(self, definition: WrapperDefinition, stores: dict[str, Store]) -> None:
-        self._wrapping, self._state = definition, Branch(stores)
+        self._wrapping, self._live_store = definition, Branch(stores)
         self._nan_policy = getattr(empty_copy(definition.template), "nan_policy", "raise")
 
     @engine_update
     def update(self, *args: Any, **kwargs: Any) -> None:
         """Add rows, as the wrapped metric takes them."""
-        self._feed(args, kwargs, self._wrapping)
+        self._feed_arguments(args, kwargs, self._wrapping)
 
     def observe(self, pred: Any = None, label: Any = None, weight: Any = None, **columns: Any) -> None:
         """Add rows, as a scope takes them."""
         observe(self, pred, label, weight, columns)
 
-    def _definition(self) -> Definition:
+    def _engine_definition(self) -> Definition:
         definition: Definition = self._wrapping
         return definition
 

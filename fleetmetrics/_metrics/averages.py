@@ -32,7 +32,7 @@ class Regression(RowMetric):
     @engine_update
     def update(self, pred: Any, label: Any, weight: Any = None) -> None:
         """Add rows: finite numbers, of one shape."""
-        self._add(pred, label, weight)
+        self._add_columns(pred, label, weight)
 
     def terms(self, rows: Rows) -> Mapping[str, Any]:
         error = np.abs(rows["pred"] - rows["label"])
@@ -58,7 +58,7 @@ class Mean(RowMetric):
     @engine_update
     def update(self, value: Any, weight: Any = None) -> None:
         """Add each element of `value` as a row."""
-        self._add(value, weight)
+        self._add_columns(value, weight)
 
     def terms(self, rows: Rows) -> Mapping[str, Any]:
         return {"total": 1, "sum": rows["value"], "min": rows["value"], "max": rows["value"]}

@@ -96,7 +96,7 @@ class Bucketed(Curves):
     @engine_update
     def update(self, pred: Any, label: Any, weight: Any = None) -> None:
         """Add rows: scores and labels of 0 or 1, of one shape. Probabilities may also have a last axis of 2."""
-        self._add(pred, label, weight)
+        self._add_columns(pred, label, weight)
 
     def _scored(self, pred: Array, positive: Array) -> tuple[Array, Array | None]:
         """Give each row's bucket, and its errors if those are summed."""

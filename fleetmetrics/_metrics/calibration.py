@@ -66,7 +66,7 @@ class Calibration(RowMetric):
     @engine_update
     def update(self, pred: Any, label: Any, weight: Any = None) -> None:
         """Add rows: a column of scores with labels of 0 or 1, or class scores of shape (n, C) with class ids."""
-        self._add(pred, label, weight)
+        self._add_columns(pred, label, weight)
 
     def terms(self, rows: Rows) -> Mapping[str, Any]:
         confidence, is_hit, brier = (

@@ -92,7 +92,7 @@ class MulticlassAUC(RowMetric):
     @engine_update
     def update(self, pred: Any, label: Any, weight: Any = None) -> None:
         """Add rows: the probabilities or logits of the classes, of shape (n, C), and class ids."""
-        self._add(pred, label, weight)
+        self._add_columns(pred, label, weight)
 
     def terms(self, rows: Rows) -> Mapping[str, Any]:
         p, own = rows["pred"], (np.arange(len(rows)), rows["label"])
@@ -162,7 +162,7 @@ class MultiLabel(RowMetric):
     @engine_update
     def update(self, pred: Any, label: Any, weight: Any = None) -> None:
         """Add rows: probabilities or logits, and labels of 0 or 1, both of shape (n, L)."""
-        self._add(pred, label, weight)
+        self._add_columns(pred, label, weight)
 
     def terms(self, rows: Rows) -> Mapping[str, Any]:
         pred, label = rows["pred"], rows["label"] == 1

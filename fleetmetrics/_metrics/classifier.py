@@ -51,7 +51,7 @@ class Classifier(RowMetric):
     @engine_update
     def update(self, pred: Any, label: Any, weight: Any = None) -> None:
         """Add rows: class scores of shape (n, C), class ids, or a column of binary scores."""
-        self._add(pred, label, weight)
+        self._add_columns(pred, label, weight)
 
     def _decisions(self, rows: Rows, classes: int | None) -> tuple[Array, Array]:
         """Give the predicted and the true class of each row."""

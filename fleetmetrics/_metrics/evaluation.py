@@ -35,10 +35,10 @@ class _Joint(Metric):
 
     @engine_update
     def update(self, *args: Any, **kwargs: Any) -> None:
-        self._feed(args, kwargs, self._definition())
+        self._feed_arguments(args, kwargs, self._engine_definition())
 
-    def _definition(self) -> Definition:
-        return _SideBySide(self._parts, self._spec())
+    def _engine_definition(self) -> Definition:
+        return _SideBySide(self._parts, self._describe())
 
 
 @built_in
@@ -61,14 +61,14 @@ class Evaluation(_Joint):
             num_thresholds=num_thresholds, from_logits=from_logits, exact=exact, grouped=grouped, **sampling
         )
         super().__init__(nan_policy=nan_policy)
-        self._attach(
+        self._attach_part(
             "ctr",
             CTR(num_thresholds=num_thresholds, from_logits=from_logits, nan_policy=nan_policy, **sampling),
         )
         if exact:
-            self._attach("exact", ExactAUC(nan_policy=nan_policy))
+            self._attach_part("exact", ExactAUC(nan_policy=nan_policy))
         if grouped:
-            self._attach("grouped", GroupedAUC(nan_policy=nan_policy))
+            self._attach_part("grouped", GroupedAUC(nan_policy=nan_policy))
 
 
 @built_in
@@ -81,9 +81,9 @@ class ClassEvaluation(_Joint):
         self._options.update(classes=classes, scored=scored, from_logits=from_logits, per_class=per_class)
         super().__init__(nan_policy=nan_policy)
         shared: dict[str, Any] = {"per_class": per_class, "nan_policy": nan_policy}
-        self._attach("classification", Classification(len(classes), **shared))
+        self._attach_part("classification", Classification(len(classes), **shared))
         if scored:
-            self._attach("auc", MulticlassAUC(len(classes), from_logits=from_logits, **shared))
+            self._attach_part("auc", MulticlassAUC(len(classes), from_logits=from_logits, **shared))
 
 
 @built_in

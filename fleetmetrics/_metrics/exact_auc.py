@@ -35,7 +35,7 @@ class ExactAUC(Curves):
     @engine_update
     def update(self, pred: Any, label: Any, weight: Any = None) -> None:
         """Add rows: any real scores, and labels of 0 or 1."""
-        self._add(pred, label, weight)
+        self._add_columns(pred, label, weight)
 
     def terms(self, rows: Rows) -> Mapping[str, Any]:
         return {"rows": (rows["pred"], rows["label"])}
@@ -44,7 +44,7 @@ class ExactAUC(Curves):
         return {"auc": lambda: totals["rows"]["auc"]}
 
     def _histogram(self) -> tuple[Array, Array, Array]:
-        state: Any = snapshot(self._state)
+        state: Any = snapshot(self._live_store)
         pos, neg = (state.children["rows"].children[side].table() for side in ("pos", "neg"))
         scores, places = np.unique(np.concatenate([pos["score"], neg["score"]]), return_inverse=True)
         positives, negatives = (

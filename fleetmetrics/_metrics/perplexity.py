@@ -36,7 +36,7 @@ class Perplexity(RowMetric):
     @engine_update
     def update(self, pred: Any, label: Any, weight: Any = None) -> None:
         """Add tokens: logits, such as (batch, seq, vocab), and the ids that they predict. Nothing is shifted."""
-        self._add(pred, label, weight)
+        self._add_columns(pred, label, weight)
 
     def terms(self, rows: Rows) -> Mapping[str, Any]:
         pred = rows["pred"]

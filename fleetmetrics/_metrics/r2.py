@@ -36,7 +36,7 @@ class R2(RowMetric):
     @engine_update
     def update(self, pred: Any, label: Any, weight: Any = None) -> None:
         """Add rows: finite numbers, of one shape."""
-        self._add(pred, label, weight)
+        self._add_columns(pred, label, weight)
 
     def terms(self, rows: Rows) -> Mapping[str, Any]:
         pred, label = (rows[name].reshape(len(rows), -1) for name in ("pred", "label"))

@@ -123,7 +123,7 @@ class Ranking(RowMetric):
         }
 
     def _declared(self) -> Declared:
-        layout = self._layout
+        layout = self._declared_layout
         columns = {"pred": layout.columns["pred"], "label": layout.columns["label"], "present": Binary()}
         as_rows = layout._replace(fields={"rows": layout.fields["rows"]})
         as_lists = layout._replace(
