@@ -44,9 +44,7 @@ def install() -> None:
     for module, names in ((rows, ("ScoreRows", "GroupRows", "Table")), (window, ("Window",))):
         vars(module).update(dict.fromkeys(names, Attributes))
     gone: Any = SimpleNamespace(Keyed=Attributes, _Replay=Attributes)
-    sys.modules.update(
-        dict.fromkeys(("fleetmetrics._state.keyed", "fleetmetrics._metrics.windowed"), gone)
-    )
+    sys.modules.update(dict.fromkeys(("fleetmetrics._state.keyed", "fleetmetrics._metrics.windowed"), gone))
     CONVERTERS.append(_convert)
 
 
