@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 MPIRUN ?= $(BIN)/mpirun
 PYTEST_FLAGS ?=
+# More than the cores, since many tests only wait for a time-out.
+WORKERS ?= 4
 PYTEST = $(BIN)/python -m pytest -q $(PYTEST_FLAGS)
 # The tests start hundreds of processes, each of which would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -25,7 +27,7 @@ watch: $(VENV)/.watch
 	OMP_NUM_THREADS=1 $(MPIRUN) -n 2 $(BIN)/python scripts/train_clicks.py $(JOB_FLAGS) && wait $$server
 
 test: $(VENV)/.test
-	$(PYTEST) --mpirun="$(MPIRUN)"
+	$(PYTEST) -n $(WORKERS) --dist loadfile --mpirun="$(MPIRUN)"
 	$(MAKE) test-ranks
 
 test-ranks: $(VENV)/.test

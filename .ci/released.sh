@@ -11,6 +11,6 @@ cp tests/released/moved_modules.py "$1/main/"
 mapfile -t left_out < <(sed -n 's/^tests/--deselect=&/p' tests/released/{lifted,internal}.txt)
 pytest=(-m pytest -q -p moved_modules -p no:cacheprovider "${left_out[@]}")
 cd "$1/main"
-"$bin/python" "${pytest[@]}" -m "not frameworks"
+"$bin/python" "${pytest[@]}" -n 3 --dist loadfile -m "not frameworks"
 timeout -k 10 600 "$bin/mpirun" -n 3 "$bin/python" "${pytest[@]}" -x --with-mpi tests/ranks
-if [[ -n ${3:-} ]]; then "$checkout/$3/bin/python" "${pytest[@]}" -m frameworks; fi
+if [[ -n ${3:-} ]]; then "$checkout/$3/bin/python" "${pytest[@]}" -n 2 --dist loadfile -m frameworks; fi
