@@ -33,7 +33,7 @@ class Within(fm.RowMetric):
 
 
 def verdict(name: str, ours: float, other: float, most: float) -> None:
-    missed = " **missed**" * (ours / other > most)
+    missed = " **missed**" if ours / other > most else ""
     row(name, duration(ours), duration(other), f"{ours / other:.3g}", f"{most:.3g}{missed}")
 
 

@@ -33,11 +33,19 @@ def by_hand(make, rows, keys_of_rows):
 )
 def test_each_slice_is_a_metric_of_its_own(name):
     case = CASES[name]
-    rows, keys = case.rows(1, 120), np.random.default_rng(0).choice([3, -1, 2**40], 120)
+    rows, keys = case.rows(1, 120), np.random.default_rng(0).choice([30, -1, 2**40], 120)
     sliced = fm.Sliced(case.make())
     for where in (slice(50), slice(50, None)):
         sliced.update(**{n: column[where] for n, column in rows.items()}, by=keys[where])
     assert_same(sliced.compute_local(), by_hand(case.make, rows, [[key] for key in keys]), rel=1e-10)
+
+
+def test_a_key_that_is_also_a_class_is_refused_and_nothing_is_lost():
+    sliced = fm.Sliced(fm.Classification(3, per_class=True))
+    sliced.update([0, 1, 2], [0, 1, 1], by=[1, 1, 7])
+    with pytest.raises(fm.InputError, match=r"'1/precision'.*also a class"):
+        fleet.compute(sliced, reset=True)
+    assert sliced.slices()[1].compute_local()["count"] == 2
 
 
 @pytest.mark.parametrize("weighted", [False, True])

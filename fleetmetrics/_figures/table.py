@@ -120,7 +120,10 @@ def _refuse_repeats(names: list[str]) -> None:
     seen = set()
     for name in names:
         if name in seen:
-            raise InputError(f"Two figures would be named {name!r}. Rename the entry or key that has a '/'.")
+            raise InputError(
+                f"Two figures would be named {name!r}. Rename the entry or key that has a '/'. If a slice's key is "
+                "also a class, give the keys as text, such as 'site3', or leave out the figures per class."
+            )
         seen.add(name)
 
 

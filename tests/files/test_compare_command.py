@@ -216,5 +216,5 @@ def test_the_page_of_one_model_has_intervals_and_log_axes_for_rare_events(cli, t
 def test_the_answer_names_what_it_could_not_test(cli):
     for name in ("old", "new"):
         fleet.dump(fm.Scope({"click": plain(OLD), "loss": fm.Mean()}), name)
-    answer = cli("compare", "old", "new", "--format", "table").out.split("\n\n")[0]
+    answer = cli("compare", "old", "new", "--format", "table").out.split("\n\n")[0].replace("\n", " ")
     assert "no clear difference" in answer and "no interval for loss/mean" in answer
