@@ -10,6 +10,7 @@ import pytest
 
 import fleetmetrics as fm
 from fleetmetrics import _kernels, fleet
+from fleetmetrics._state.change import LOCK
 
 from .cases import CASES, assert_same, assert_same_state
 from .launching import run_alone
@@ -37,13 +38,16 @@ def interrupted(work, handler, at):
             signal.raise_signal(signal.SIGUSR1)
         return trace if "numpy" not in frame.f_code.co_filename else None
 
-    usual = signal.signal(signal.SIGUSR1, handler)
+    usual, was_held = signal.signal(signal.SIGUSR1, handler), LOCK._is_owned()
     sys.settrace(trace)
     try:
         work()
     finally:
         sys.settrace(None)
         signal.signal(signal.SIGUSR1, usual)
+        # A tracer can also raise where a `with` block ends, which no real signal can. That skips the release.
+        while LOCK._is_owned() and not was_held:
+            LOCK.release()
     return next(lines) > at
 
 
