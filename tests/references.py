@@ -66,7 +66,7 @@ def calibration(pred, label, weight=None, bins=15):
         pred, label = pred.max(axis=1), pred.argmax(axis=1) == label
     repeats = 1 if weight is None else (4 * weight).astype(int)
     pred, label = np.repeat(pred, repeats), np.repeat(label, repeats)
-    gaps = np.abs(np.subtract(*calibration_curve(label, pred, n_bins=bins)))
+    gaps = np.abs(np.subtract(*calibration_curve(label, pred, n_bins=bins, strategy="uniform")))
     sizes = np.unique(np.digitize(pred, np.linspace(0, 1, bins + 1)[1:-1], right=True), return_counts=True)[1]
     return {"ece": np.average(gaps, weights=sizes), "mce": gaps.max(), "brier": brier}
 

@@ -101,7 +101,9 @@ def test_classes_that_are_absent_on_one_side_or_on_both(classes):
     metric = fm.Classification(classes, per_class=True)
     figures = metric(pred, label, weight)
     assert agrees(figures, references.classification(pred, label, weight))
-    each = sk.precision_recall_fscore_support(label, pred, sample_weight=weight, zero_division=0)
+    each = sk.precision_recall_fscore_support(
+        label, pred, average=None, sample_weight=weight, zero_division=0
+    )
     for name, values in zip(("precision", "recall", "f1"), each, strict=False):
         assert agrees(figures, {**{f"{c}/{name}": v for c, v in enumerate(values)}, f"4/{name}": math.nan})
     expected = sk.confusion_matrix(label, pred, sample_weight=weight, labels=range(classes))
@@ -149,7 +151,7 @@ def test_calibrations_curve_is_scikit_learns():
     label, metric = np.arange(54) % 3 == 0, fm.Calibration(bins=5)
     assert agrees(metric(p, label), references.calibration(p, label, bins=5))
     confidence, share, weight = metric.curve()
-    np.testing.assert_allclose((share, confidence), calibration_curve(label, p, n_bins=5))
+    np.testing.assert_allclose((share, confidence), calibration_curve(label, p, n_bins=5, strategy="uniform"))
     assert weight.sum() == 54
     assert fm.Calibration()(np.c_[1 - p, p], label)["brier"] == pytest.approx(sk.brier_score_loss(label, p))
     assert agrees(

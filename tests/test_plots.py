@@ -39,7 +39,8 @@ def test_calibration():
     drawn(even), drawn(tenths, "calibration")
     fm.Scope({"even": even, "tenths": tenths}).observe(P, Y)
     np.testing.assert_allclose(
-        drawn(even).lines[0].get_data(), calibration.calibration_curve(Y, P, n_bins=5)[::-1]
+        drawn(even).lines[0].get_data(),
+        calibration.calibration_curve(Y, P, n_bins=5, strategy="uniform")[::-1],
     )
     predicted, observed = drawn(tenths, "calibration").lines[0].get_data()
     assert (predicted.mean(), observed.mean()) == pytest.approx((P.mean(), Y.mean()), abs=1e-3)
