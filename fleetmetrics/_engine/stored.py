@@ -78,7 +78,9 @@ def _extended(spec: Spec) -> RowMetric | None:
         if not issubclass(kind, RowMetric):
             continue
         options = {
-            name: v for name, v in spec["options"].items() if name in inspect.signature(kind).parameters
+            name: v
+            for name, v in spec["options"].items()
+            if name in inspect.signature(kind.__init__).parameters
         }
         try:
             base = kind(**options)
