@@ -8,8 +8,10 @@ git archive 80588c9 | tar -x -C "$1/main" --exclude=./fleetmetrics --exclude=fle
 ln -s "$checkout/fleetmetrics" "$1/main/"
 ln -s "$checkout/../shared" "$1/"
 cp tests/released/moved_modules.py "$1/main/"
-mapfile -t left_out < <(sed -n 's/^tests/--deselect=&/p' tests/released/{lifted,internal}.txt)
-pytest=(-m pytest -q -p moved_modules -p no:cacheprovider "${left_out[@]}")
+# In the environment, since one of those tests starts pytest again under torchrun.
+PYTEST_ADDOPTS=$(sed -n "s/^tests.*/'--deselect=&'/p" tests/released/{lifted,internal}.txt)
+export PYTEST_ADDOPTS
+pytest=(-m pytest -q -p moved_modules -p no:cacheprovider)
 cd "$1/main"
 "$bin/python" "${pytest[@]}" -n 3 --dist loadfile -m "not frameworks"
 timeout -k 10 600 "$bin/mpirun" -n 3 "$bin/python" "${pytest[@]}" -x --with-mpi tests/ranks
