@@ -1,6 +1,9 @@
-"""Tells a signal handler, which may run in the middle of any of our code, from that code itself."""
+"""Copes with signal handlers, which may run, and raise, in the middle of any of our code."""
 
+import _thread
 import sys
+import threading
+from operator import attrgetter
 from types import FrameType
 
 
@@ -28,3 +31,32 @@ def is_interruption(error: BaseException) -> bool:
     while trace and not is_handler(trace.tb_frame):
         trace = trace.tb_next
     return trace is not None or isinstance(error, MemoryError)
+
+
+class _LockSafeToEnter(_thread.RLock):  # type: ignore[misc]
+    """From Python 3.14, a signal can raise between a C `__enter__` and its block, which would leave the lock held."""
+
+    def __enter__(self) -> bool:  # type: ignore[override]
+        depth = self._recursion_count()  # type: ignore[attr-defined]
+        try:
+            return self.acquire()
+        except BaseException:
+            if self._recursion_count() > depth:  # type: ignore[attr-defined]
+                self.release()
+            raise
+
+
+def reentrant_lock() -> _thread.RLock:
+    """Give a lock that `with` releases wherever a handler raises."""
+    return _LockSafeToEnter() if sys.version_info >= (3, 14) else threading.RLock()
+
+
+class SafeCondition(threading.Condition):
+    """`with` goes straight to the lock. A handler could raise inside Condition's own methods, and leave it held."""
+
+    def __init__(self) -> None:
+        self._safe_lock = reentrant_lock()
+        super().__init__(self._safe_lock)
+
+    __enter__ = property(attrgetter("_safe_lock.__enter__"))
+    __exit__ = property(attrgetter("_safe_lock.__exit__"))

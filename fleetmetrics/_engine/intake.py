@@ -17,6 +17,7 @@ from .._inputs.ahead import with_scores_reduced
 from .._inputs.batch import Batch
 from .._inputs.parcel import Parcel
 from .._inputs.slots import Slots
+from .._launch.exits import is_in_exit_hook
 from .._signals import is_interruption
 from .._state.change import LOCK, Change
 from .._state.delta import Delta
@@ -58,7 +59,7 @@ class Intake:
 
 class _Ticket(Pending):
     def __init__(self, intake: Intake, number: int, definition: Definition, store: Store) -> None:
-        self.intake, self.number, self.store, self._engine_definition = intake, number, store, definition
+        self.intake, self.number, self.store, self._definition = intake, number, store, definition
         self.runs_own_update = definition.runs_own_update
         self._parcel: Parcel | None = None
         #: 0 until the batch has been added or refused. The lock is held until then too.
@@ -67,9 +68,7 @@ class _Ticket(Pending):
 
     def pack(self, given: dict[str, Any]) -> None:
         self._attempt(
-            lambda: setattr(
-                self, "_parcel", Parcel(with_scores_reduced(given, self._engine_definition.readings))
-            )
+            lambda: setattr(self, "_parcel", Parcel(with_scores_reduced(given, self._definition.readings)))
         )
 
     def wait_for_device(self) -> None:
@@ -78,19 +77,20 @@ class _Ticket(Pending):
                 parcel.wait()
 
     def wait_until_done(self) -> None:
-        with self._undone:
-            pass
+        """It may return early, since another waiter that is interrupted can leave the lock held."""
+        if self._undone.acquire(timeout=1):
+            self._undone.release()
 
     def add(self) -> None:
-        self._attempt(self._feed_arguments)
+        self._attempt(self._feed)
 
-    def _feed_arguments(self) -> None:
+    def _feed(self) -> None:
         if parcel := self._parcel:
-            if not self._engine_definition.has_distinct_stores:
+            if not self._definition.has_distinct_stores:
                 refuse_aliases(self.store)
-                self._engine_definition.has_distinct_stores = True
+                self._definition.has_distinct_stores = True
             batch = Batch(parcel.columns())
-            feed(self._engine_definition, self.store, batch, _Once(self._engine_definition.read(batch), self))
+            feed(self._definition, self.store, batch, _Once(self._definition.read(batch), self))
 
     def _attempt(self, work: Callable[[], None]) -> None:
         try:
@@ -159,7 +159,7 @@ def _wake_worker() -> bool:
     """Once Python is exiting there may be no thread, and the caller then does the work. That gives False."""
     global _worker
     worker = _worker
-    if threading.current_thread().is_alive():
+    if not is_in_exit_hook():
         with suppress(RuntimeError):
             if not (worker and worker.is_alive()):
                 worker = _worker = _Worker()

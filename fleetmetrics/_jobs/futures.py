@@ -8,6 +8,7 @@ import weakref
 from concurrent.futures import Future
 from contextlib import suppress
 
+from .._signals import SafeCondition
 from .._types import Figures
 
 #: A job that records at every step may fail at every step, so only this many different errors are printed.
@@ -29,6 +30,7 @@ class FiguresFuture(Future[Figures]):
 
     def __init__(self, call: str, rank: int) -> None:
         super().__init__()
+        self._condition = SafeCondition()
         self._about, self._unread_in = f"{call} on rank {rank}", os.getpid()
         self.set_running_or_notify_cancel()  # The other ranks count on this call, so it cannot be cancelled.
         _living.add(self)

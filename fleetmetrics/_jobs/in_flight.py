@@ -11,6 +11,7 @@ from typing import Any
 
 from .._figures.selection import selection_of
 from .._figures.table import Table
+from .._launch.exits import is_in_exit_hook
 from .._signals import is_interruption
 from .._state.snapshots import Loan
 from .._state.store import Store
@@ -84,7 +85,7 @@ def start(errand: Errand, x: Any, reset: bool, only: Any, min_count: int, comm: 
     calls.wait_for_room()
     future, loan = FiguresFuture(errand.name, link.rank), Loan() if reset else None
     # In an exit hook, nothing may be left that would wait for the call.
-    is_exiting = not threading.current_thread().is_alive()
+    is_exiting = is_in_exit_hook()
     try:
         find = _take(errand, x, only, min_count, loan)
         calls.add(partial(_finish, errand, link, find, loan), future, link.allows_threads and not is_exiting)

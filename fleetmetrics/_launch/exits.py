@@ -31,6 +31,12 @@ def flush() -> None:
             stream.flush()
 
 
+def is_in_exit_hook() -> bool:
+    """Not by `is_alive`, which marks a thread as ended if a signal handler raises inside it."""
+    is_exiting: bool = threading._SHUTTING_DOWN  # type: ignore[attr-defined]  # noqa: SLF001
+    return is_exiting and threading.current_thread() is threading.main_thread()
+
+
 def end_job(mpi: Any = None) -> NoReturn:
     flush()
     if mpi:

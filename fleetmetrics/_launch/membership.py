@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import threading
 from typing import Any
 
 from .._errors import InputError, LaunchError, warn
+from .._signals import reentrant_lock
 from . import frameworks, launchers
 from .exits import ExitHooks
 from .frameworks import is_mpi, is_torch, running_mpi
@@ -44,13 +44,13 @@ def _prefers_torch(started: Launch | None, group: Any) -> bool:
 class Membership:
     def __init__(self, hooks: ExitHooks) -> None:
         self._hooks = hooks
-        self._starting = threading.RLock()
+        self._starting = reentrant_lock()
         self._forked_with_torch = False
         #: This rank's place in the last torch world that was seen, which outlives that world.
         self._torch_place: tuple[int, int] | None = None
 
     def after_fork(self) -> None:
-        self._starting = threading.RLock()
+        self._starting = reentrant_lock()
         self._forked_with_torch = frameworks.torch_world() is not None
 
     def _torch_world(self) -> Any:

@@ -7,10 +7,7 @@ its own instructions, so neither a handler nor a KeyboardInterrupt can come betw
 
 from __future__ import annotations
 
-import _thread
 import os
-import sys
-import threading
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -20,26 +17,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._signals import is_interruption
+from .._signals import is_interruption, reentrant_lock
 
 T = TypeVar("T")
 
 
-class _LockSafeToEnter(_thread.RLock):  # type: ignore[misc]
-    """From Python 3.14, a signal can raise between a C `__enter__` and its block, which would leave the lock held."""
-
-    def __enter__(self) -> bool:  # type: ignore[override]
-        depth = self._recursion_count()  # type: ignore[attr-defined]
-        try:
-            return self.acquire()
-        except BaseException:
-            if self._recursion_count() > depth:  # type: ignore[attr-defined]
-                self.release()
-            raise
-
-
 #: Guards every state. One lock cannot deadlock, and makes a snapshot of a whole scope consistent.
-LOCK = _LockSafeToEnter() if sys.version_info >= (3, 14) else threading.RLock()
+LOCK = reentrant_lock()
 # A child forked while another thread holds the lock would never get it.
 os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 

@@ -16,6 +16,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .._errors import InputError
+from .._signals import SafeCondition
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -49,7 +50,7 @@ class Backlog:
         _backlogs.add(self)
 
     def forget(self) -> None:
-        self._changed = threading.Condition()
+        self._changed = SafeCondition()
         #: The first is in progress. It leaves once its callbacks have run.
         self._calls: deque[tuple[Callable[[], Any], Future[Any] | None]] = deque()
         self._thread: threading.Thread | None = None

@@ -13,6 +13,7 @@ from .._launch import frameworks, launchers
 from .._launch.exits import ExitHooks
 from .._launch.frameworks import is_mpi, is_torch
 from .._launch.membership import Membership
+from .._signals import reentrant_lock
 from .link import Link
 from .single import ALONE
 
@@ -29,7 +30,7 @@ class World:
         self._torch_links: weakref.WeakKeyDictionary[Any, Peers] = weakref.WeakKeyDictionary()
         self._paddle_links: weakref.WeakKeyDictionary[Any, Link] = weakref.WeakKeyDictionary()
         #: Held to look a link up or add it, and never while waiting for other ranks.
-        self._lock = threading.RLock()
+        self._lock = reentrant_lock()
         #: The default communicator, once `fleet.init` or a first call has settled on one that cannot change.
         self._settled: Any = None
         #: The link over it, if that is MPI's. Finding it again would cost more than a small all-reduce.
@@ -44,7 +45,7 @@ class World:
         os.register_at_fork(after_in_child=self._after_fork)
 
     def _after_fork(self) -> None:
-        self._default, self._lock = None, threading.RLock()
+        self._default, self._lock = None, reentrant_lock()
         self._membership.after_fork()
 
     def refuse_helper_process(self) -> None:

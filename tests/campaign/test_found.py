@@ -55,3 +55,36 @@ def test_a_call_that_is_interrupted_at_its_lock_leaves_no_later_call_in_flight_w
     """
     value, error = mpirun(2, source).said(0)
     assert value == "0" and "in progress in the same thread" in error
+
+
+def test_an_interruption_at_a_backlogs_or_a_futures_lock_leaves_no_later_call_in_flight_waiting(tmp_path):
+    source = f"""
+        import itertools, threading
+        sys.path.append({str(ROOT)!r})
+        from tests.campaign.countdown import Countdown
+
+        def interrupt():
+            raise KeyboardInterrupt
+
+        class Slow(fm.Mean):
+            def figures(self, totals):
+                time.sleep(0.01)
+                return super().figures(totals)
+
+        def is_past_the_end(work, point):
+            future = fleet.compute_async(metric)
+            try:
+                with (countdown := Countdown(point, ("fleetmetrics._transport.backlog", "threading"), interrupt)):
+                    work(future)
+            except KeyboardInterrupt:
+                pass
+            assert fleet.compute_async(metric).result(timeout=10)["count"] == 0
+            return countdown.left
+
+        metric = Slow()
+        for work in (lambda future: fleet.compute_async(metric), lambda future: future.running()):
+            say(next(point for point in itertools.count(1) if is_past_the_end(work, point)))
+        say(threading.main_thread().is_alive())
+    """
+    points, _, is_alive = run_alone(tmp_path, source).ok().said(0)
+    assert int(points) > 10 and is_alive == "True"
