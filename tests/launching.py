@@ -1,5 +1,6 @@
 """Starts real processes, always under a time-out."""
 
+import logging
 import os
 import re
 import shlex
@@ -70,6 +71,10 @@ def run(command, cwd=None, env=None, seconds=60):
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
+    )
+    # pytest shows this beside any failure.
+    logging.getLogger(__name__).info(
+        "%s ended with %s:\n%s%s", command, done.returncode, done.stdout, done.stderr
     )
     assert time.time() - start < seconds, f"hung:\n{done.stdout}{done.stderr}"
     return Outcome(done.returncode, done.stdout, done.stderr, time.time())

@@ -188,7 +188,9 @@ def test_exact_auc(rng, n, kernel):
 
 
 def test_exact_auc_stores_at_most_six_bytes_a_row_even_row_by_row():
-    metric, score, label = fm.ExactAUC(), np.float32([0.5]), np.array([1])
+    metric, other, score, label = fm.ExactAUC(), fm.ExactAUC(), np.float32([0.5]), np.array([1])
+    for _ in range(2048):  # Python 3.10 gives a function a cache at its 1,024th call.
+        other.update(score, label)
     metric.update(score, label)
     tracemalloc.start()
     for _ in range(512 * 16 - 1):
