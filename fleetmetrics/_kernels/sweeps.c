@@ -101,16 +101,18 @@ static Py_ssize_t take_slot(Histograms *a, Histograms *b, int64_t end, Py_ssize_
     Py_ssize_t n = 0, i = a->next, j = b->next;
     if (!a->at) {
         for (; i < end; j = ++i) {
-            pos[n] = a->counts[i], neg[n] = b->counts[i];
-            n += pos[n] + neg[n] != 0;
+            double positive = a->counts[i], negative = b->counts[i]; /* Reading pos[n] back would make each step wait. */
+            pos[n] = positive, neg[n] = negative;
+            n += positive + negative != 0;
         }
     }
     while (a->at && n < room) {
         int64_t left = i < a->length ? a->at[i] : end, right = j < b->length ? b->at[j] : end;
         if (left >= end && right >= end) break;
-        pos[n] = (i < a->length ? a->counts[i] : 0) * (left <= right);
-        neg[n] = (j < b->length ? b->counts[j] : 0) * (right <= left);
-        n += pos[n] + neg[n] != 0;
+        double positive = (i < a->length ? a->counts[i] : 0) * (left <= right);
+        double negative = (j < b->length ? b->counts[j] : 0) * (right <= left);
+        pos[n] = positive, neg[n] = negative;
+        n += positive + negative != 0;
         i += left <= right, j += right <= left;
     }
     a->next = i, b->next = j;
