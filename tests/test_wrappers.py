@@ -1,3 +1,4 @@
+import copy
 import math
 import tracemalloc
 
@@ -66,6 +67,36 @@ def test_a_window_holds_the_last_updates(name):
             expected.update(**recent)
         assert_same(window.compute_local(), expected.compute_local())
     assert_same(window.recent().compute_local(), expected.compute_local())
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if "windowed" not in name and name != "of-wrappers"])
+def test_a_long_window_that_is_read_at_every_step_holds_the_last_updates(name):
+    case, size = CASES[name], 17
+    window, batches = fm.Windowed(case.make(), size), [case.rows(seed, 20) for seed in range(24)]
+    for index, batch in enumerate(batches):
+        window.update(**batch)
+        figures = window.compute_local()
+        if index >= 15:
+            expected = case.make()
+            for recent in batches[max(index + 1 - size, 0) : index + 1]:
+                expected.update(**recent)
+            assert_same(figures, expected.compute_local())
+
+
+def test_copies_of_a_long_window_go_their_own_ways_and_reads_change_no_bit():
+    values = np.random.default_rng(0).normal(size=(2, 200)).tolist()
+    read, unread = fm.Windowed(fm.Mean(), 50), fm.Windowed(fm.Mean(), 50)
+    for step, (own, other) in enumerate(zip(*values, strict=True)):
+        if step == 70:
+            twin = copy.copy(read)
+        read.update(own)
+        unread.update(own)
+        assert read.compute_local()["mean"] == pytest.approx(np.mean(values[0][: step + 1][-50:]))
+        if step >= 70:
+            twin.update(other)
+            expected = np.mean((values[0][:70] + values[1][70 : step + 1])[-50:])
+            assert twin.compute_local()["mean"] == pytest.approx(expected)
+    assert read.compute_local() == unread.compute_local()
 
 
 def test_windows_merge_with_their_newest_updates_aligned():

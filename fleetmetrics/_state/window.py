@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice, zip_longest
@@ -18,6 +19,8 @@ from .store import KeyUse, Store, export
 
 #: About what Python needs to hold one more update.
 _UPDATE_BYTES = 100
+#: A sum is kept for later reads only if the window is this many times as large.
+_SUM_IS_SMALLER_BY = 4
 
 
 def _admit(tables: dict[str, KeyTable], uses: Iterable[KeyUse], change: Change) -> None:
@@ -31,7 +34,9 @@ class WindowStore(Store):
         self.version = [0]
         #: Oldest first. They never change, so copies share them.
         self.updates: deque[Delta] = deque(maxlen=size)
-        self._nbytes = 0
+        self._nbytes = self._appended = 0
+        #: The sum of a run of updates, with the last of them and their number. Copies share this list.
+        self._middle: list[tuple[Delta, int, Whole]] = []
         #: The keys of the updates, and perhaps of earlier ones. None until an update with keys needs them.
         self._keys: dict[str, KeyTable] | None = None
 
@@ -52,7 +57,7 @@ class WindowStore(Store):
         if uses := list(update.key_uses("")):
             self._admit_keys(uses, int(is_full), change)
         change.do(self.updates.append, update)
-        change.do(setattr, self, "_nbytes", nbytes)
+        change.do(self.__dict__.update, {"_nbytes": nbytes, "_appended": self._appended + 1})
         change.writes(self.version)
 
     def _require_room(self, nbytes: int) -> None:
@@ -78,10 +83,28 @@ class WindowStore(Store):
         change.do(setattr, self, "_keys", tables)
 
     def total(self) -> Store:
+        """Most of a long window stays for the next few updates, so its sum serves the reads until then."""
+        updates, stride = list(self.updates), math.isqrt(self.size)
+        if len(updates) >= 4 * stride and self._nbytes > _SUM_IS_SMALLER_BY * self.template.nbytes():
+            start = (len(updates) - self._appended) % stride
+            middle = slice(start, start + (len(updates) // stride - 1) * stride)
+            updates[middle] = [self._sum_of_middle(updates[middle])]
+        return self._sum(updates)
+
+    def _sum(self, updates: list[Delta]) -> Store:
         total = self.template.empty()
-        for update in self.updates:
+        for update in updates:
             update.stage(total, None, NOW)
         return total
+
+    def _sum_of_middle(self, updates: list[Delta]) -> Whole:
+        for last, count, known in self._middle:
+            if last is updates[-1] and count == len(updates):
+                return known
+        found = Whole(self._sum(updates))
+        is_small = _SUM_IS_SMALLER_BY * found.nbytes() <= self._nbytes
+        self._middle[:] = [(updates[-1], len(updates), found)] if is_small else []
+        return found
 
     def copy(self, change: Change = NOW, slots: int | None = None) -> WindowStore:
         change.reads(self.version)
@@ -111,9 +134,8 @@ class WindowStore(Store):
         self._take(other, change)
 
     def _take(self, other: WindowStore, change: Change) -> None:
-        change.do(
-            self.__dict__.update, {"updates": other.updates.copy(), "_nbytes": other.nbytes(), "_keys": None}
-        )
+        shared = {name: getattr(other, name) for name in ("_nbytes", "_appended", "_middle")}
+        change.do(self.__dict__.update, {**shared, "updates": other.updates.copy(), "_keys": None})
         change.writes(self.version)
 
     def is_empty(self) -> bool:
