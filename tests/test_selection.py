@@ -77,6 +77,21 @@ def test_a_pattern_that_a_users_figures_do_not_match_is_named():
         assert CASES["custom"].make().compute_local(only="momnet") == {}
 
 
+def test_a_function_that_gives_further_axes_must_show_them_in_its_name():
+    class Shares(fm.Mean):
+        name = "share"
+
+        def figures(self, totals):
+            return {self.name: lambda: totals["total"][:, None] * [1, 2]}
+
+    scope = fm.Scope({"a": Shares()})
+    scope.observe(value=[5.0])
+    with pytest.raises(fm.InputError, match=r"as 'share/\{\}' does"):
+        scope.compute_local()
+    for scope["a"].name in ("share/{}", "{}/other"):
+        assert list(scope.compute_local(only=f"a/{scope['a'].name.format(1)}").values()) == [2]
+
+
 def test_other_figures_are_not_computed():
     class Costly(fm.RowMetric):
         def __init__(self):

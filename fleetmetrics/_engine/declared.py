@@ -50,6 +50,7 @@ class Kernel(NamedTuple):
 
 #: The kernels that have a form which keeps each row's terms, for slots.
 _BY_ROW = {"tally_buckets": "tally_bucket_rows"}
+_MOST_TRIALS = 8
 
 
 class Totals(Mapping[str, Any]):
@@ -77,7 +78,18 @@ class Totals(Mapping[str, Any]):
         return len(self._layout.fields) + len(self._layout.counts)
 
 
+class _Trial(NamedTuple):
+    """What `figures` did on no rows."""
+
+    #: Each figure's name, and whether it was wanted.
+    answers: list[tuple[str, bool]]
+    #: The fields whose cells or rows it then read, or None if it gave no wanted figure.
+    read: set[str] | None
+
+
 class Declared(Definition):
+    _trials: tuple[_Trial, ...] = ()
+
     def __init__(
         self,
         metric: Any,
@@ -146,14 +158,28 @@ class Declared(Definition):
         }
         return store.like({**fields, **{name: children[name] for name in self._layout.counts}})
 
+    def _trial(self, store: Store, wanted: Selection) -> _Trial:
+        for trial in self._trials:
+            if all(wanted.wants(name) == answer for name, answer in trial.answers):
+                return trial
+        answers: list[tuple[str, bool]] = []
+
+        def wants(name: str) -> bool:
+            answers.append((name, wanted.wants(name)))
+            return answers[-1][1]
+
+        empty = reduce_for_figures(self._needed(store.empty(1), self._layout.fields), ALONE)
+        totals = Totals(self._layout, empty)
+        trial = _Trial(answers, totals.read if self._columns(totals, 1, wants) else None)
+        if self._metric.figures.__module__.startswith(
+            "fleetmetrics."
+        ):  # A user's may change from call to call.
+            self._trials = (trial, *self._trials[: _MOST_TRIALS - 1])
+        return trial
+
     def for_figures(self, store: Store, wanted: Selection) -> Store:
-        if not wanted.patterns:
-            return self._needed(store, self._layout.fields)
-        # A trial on no rows shows which figures there are, and which fields the wanted ones read.
-        totals = Totals(
-            self._layout, reduce_for_figures(self._needed(store.empty(1), self._layout.fields), ALONE)
-        )
-        return self._needed(store, totals.read) if self._columns(totals, 1, wanted) else unwanted(store)
+        read = self._trial(store, wanted).read if wanted.patterns else self._layout.fields
+        return unwanted(store) if read is None else self._needed(store, read)
 
     def figures(self, store: Any, wanted: Selection) -> list[Block]:
         if is_unwanted(store):
@@ -163,14 +189,14 @@ class Declared(Definition):
                 f"The sums of {type(self._metric).__name__} pass the range of float64, so its figures would be "
                 "wrong. Scale the weights down."
             )
-        columns = self._columns(Totals(self._layout, store), store.slots, wanted)
+        columns = self._columns(Totals(self._layout, store), store.slots, wanted.wants)
         return [Block(columns, why=partial(self.why_nan, store))]
 
     def why_nan(self, store: Store, figure: str) -> Mapping[str, Any]:
         totals = Totals(self._layout, store)
         return {NO_ROWS: totals["count"] == 0, **self._metric.why_nan(figure, totals)}
 
-    def _columns(self, totals: Totals, slots: int, wanted: Selection) -> dict[str, list[Any]]:
+    def _columns(self, totals: Totals, slots: int, wants: Callable[[str], bool]) -> dict[str, list[Any]]:
         figures = self._metric.figures(totals)
         if not isinstance(figures, Mapping):
             raise InputError(f"{type(self._metric).__name__}.figures gave {figures!r}. It must give a dict.")
@@ -178,15 +204,20 @@ class Declared(Definition):
         counts = {name: totals[name] for name in self._layout.counts if name not in figures}
         for name, figure in (*figures.items(), *counts.items()):
             if callable(figure):
-                if not wanted.wants(name):
+                if not wants(name):
                     continue
                 figure = figure()
+                if "{}" not in name and np.ndim(figure) > 1:  # Or only= would pass it over, by its bare name.
+                    raise InputError(
+                        f"The figure {name!r} is a function that gives further axes, so its name must show where "
+                        f"their index goes, as {name + '/{}'!r} does."
+                    )
             if type(figure) is np.ndarray and figure.shape == (slots,) and figure.dtype.kind in "fi":
-                if wanted.wants(name):
+                if wants(name):
                     columns[name] = figure.tolist()
                 continue
             values = _per_slot(name, figure, slots)
-            if wanted.wants(name if values.ndim == 1 or "{}" in name else f"{name}/{{}}"):
+            if wants(name if values.ndim == 1 or "{}" in name else f"{name}/{{}}"):
                 columns.update(columns_of(name, values))
         return columns
 

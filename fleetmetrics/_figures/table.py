@@ -30,7 +30,7 @@ class Block(NamedTuple):
     jackknives: dict[str, Callable[[], Any]] | None = None
 
     def under(self, name: str) -> Block:
-        return self._replace(path=join(name, self.path))
+        return Block(self.columns, join(name, self.path), *self[2:])
 
     def names(self) -> list[str]:
         if self.keys is None:
