@@ -10,7 +10,7 @@ from torchmetrics.text import Perplexity
 
 import fleetmetrics as fm
 
-from .harness import Work, duration, head, in_turn, require_close, row
+from .harness import Work, duration, head, in_turn, marked, require_close, row
 
 STEPS, TARGET = 50, 0.01
 
@@ -94,7 +94,7 @@ def race(job: Job, synchronize: Work) -> None:
         rounds=5,
     )
     added = [seconds / none - 1 for seconds in others]
-    verdict = f"{TARGET:.0%}" + ("" if added[0] <= TARGET else " **missed**")
+    verdict = marked(f"{TARGET:.0%}", added[0] <= TARGET)
     row(
         job.name, duration(none / STEPS), f"{added[0]:+.2%}", verdict, *(f"{each:+.2%}" for each in added[1:])
     )

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 
 from .files import PEAK, python
-from .harness import clicks, duration, head, in_turn, require_close, row
+from .harness import clicks, duration, head, in_turn, marked, require_close, row
 
 ROWS, COUNTRIES, USERS = 10**7, 200, 200_000
 MOST_MEGABYTES = 600
@@ -67,7 +67,7 @@ def race(name: str, target: float, flags: list[object], peer: list[object], tole
     require_close([figures[figure] for figure in expected], list(expected.values()), tolerance)
     own, other = in_turn(ours, theirs, rounds=3)
     megabytes = float(python("-c", PEAK, sys.executable, *command))
-    verdict = f"{target:g}x" + " **missed**" * (other / own < target)
+    verdict = marked(f"{target:g}x", other / own >= target)
     row(name, duration(own), duration(other), f"{other / own:.3g}x", verdict, f"{megabytes:.0f} MB")
     return megabytes
 
@@ -81,7 +81,7 @@ def main(directory: Path) -> None:
     race("Parquet, `--by` 200 keys, beside DuckDB", 2, by, [DUCKDB, columns, "country"], 1e-4)
     grouped = [columns, "--group", "user"]
     megabytes = race("Parquet, `--group` 200,000 users, beside polars", 1, grouped, [POLARS, columns], 1e-9)
-    print(f"\n`--group` must stay under {MOST_MEGABYTES} MB." + " **missed**" * (megabytes > MOST_MEGABYTES))
+    print(marked(f"\n`--group` must stay under {MOST_MEGABYTES} MB.", megabytes <= MOST_MEGABYTES))
 
 
 if __name__ == "__main__":

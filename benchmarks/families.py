@@ -12,7 +12,7 @@ from torchmetrics.classification import MultilabelAveragePrecision
 
 import fleetmetrics as fm
 
-from .harness import added_megabytes, in_turn, race_head, race_row, read_once, require_close
+from .harness import added_megabytes, in_turn, marked, race_head, race_row, read_once, require_close
 
 
 def ranking() -> None:
@@ -119,7 +119,7 @@ def multilabel() -> None:
 
     megabytes = added_megabytes(ours)
     require_close(ours(), theirs(), 2e-3)
-    size = f"{megabytes:.0f} MB" + ("" if megabytes < 150 else " (150 **missed**)")
+    size = marked(f"{megabytes:.0f} MB of at most 150", megabytes < 150)
     seconds = in_turn(ours, theirs, read_once(scores, labels), rounds=5)
     race_row(f"`MultiLabel`, 20 batches of 256 x 1,000, update and compute, {size}", 3, seconds)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 import fleetmetrics as fm
 
-from .harness import added_megabytes, duration, head, in_turn, race_head, race_row, require_close, row
+from .harness import added_megabytes, duration, head, in_turn, marked, race_head, race_row, require_close, row
 from .workloads import write_csv, write_dumps
 
 PANDAS = """
@@ -89,7 +89,7 @@ def main(directory: Path) -> None:
     row("`fm.aggregate`, 1,000 dumps", *map(duration, in_turn(*aggregates, rounds=1)), *peaks)
 
     added = statistics.median(python("-c", IMPORT) for _ in range(21))
-    print(f"\n`import fleetmetrics` after numpy: {duration(added)}" + " **missed**" * (added > 0.03))
+    print(marked(f"\n`import fleetmetrics` after numpy: {duration(added)}, at most 30 ms", added <= 0.03))
 
 
 if __name__ == "__main__":

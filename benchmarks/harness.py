@@ -59,13 +59,17 @@ def head(*titles: str) -> None:
     row(*["---"] * len(titles))
 
 
+def marked(target: str, is_met: Any) -> str:
+    return target if is_met else f"{target} **missed**"
+
+
 def race_head() -> None:
     head("work", "ours", "peer", "ratio", "target", "limit", "ours / limit")
 
 
 def race_row(name: str, target: float, seconds: Sequence[float]) -> None:
     ours, peer, limit = seconds
-    verdict = f"{target:.3g}x" + ("" if peer / ours >= target else " **missed**")
+    verdict = marked(f"{target:.3g}x", peer / ours >= target)
     row(
         name,
         duration(ours),

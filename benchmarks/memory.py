@@ -10,7 +10,7 @@ import numpy as np
 import fleetmetrics as fm
 from fleetmetrics import fleet
 
-from .harness import added_megabytes, clicks, head, row
+from .harness import added_megabytes, clicks, head, marked, row
 
 RANK, SIZE = fleet.worker_index(), fleet.worker_num()
 ROWS, BATCH = 10**7 // SIZE, 5000
@@ -44,4 +44,4 @@ if __name__ == "__main__":
     tracemalloc.stop()
     del kept
     peaks = [f"{added_megabytes(partial(fill_and_compute, change)):.0f} MB" for change in SCORES.values()]
-    row(SIZE, f"{stored:.2f}" + " **missed**" * (stored > 6), *peaks)
+    row(SIZE, marked(f"{stored:.2f}", stored <= 6), *peaks)

@@ -14,7 +14,7 @@ from mpi4py import MPI
 import fleetmetrics as fm
 from fleetmetrics import fleet
 
-from .harness import Work, clicks, duration, head, row
+from .harness import Work, clicks, duration, head, marked, row
 from .workloads import twenty_metrics
 
 WORLD = MPI.COMM_WORLD
@@ -49,7 +49,7 @@ def hold(scope: fm.Scope, run: Path) -> None:
         recording.append(median_seconds(record))
     require_recorded(scope, run, TURNS * STEPS)
     ours, limit = statistics.median(recording), statistics.median(blocking)
-    target = f"a blocking `compute` with nobody late, {duration(limit)}" + " **missed**" * (ours > limit)
+    target = marked(f"a blocking `compute` with nobody late, {duration(limit)}", ours <= limit)
     row("time that `record` holds a rank while the other is 1 s late", duration(ours), target)
 
 
@@ -79,7 +79,7 @@ def slow_down(scope: fm.Scope, run: Path, title: str, step: Work, reset: bool = 
     else:
         require_recorded(scope, run, 2 * TURNS * STEPS)
     slower = statistics.median(ratios) - 1
-    row(f"slow-down of 20 ms steps that {title}", f"{slower:.2%}", "2%" + " **missed**" * (slower > 0.02))
+    row(f"slow-down of 20 ms steps that {title}", f"{slower:.2%}", marked("2%", slower <= 0.02))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from fleetmetrics import fleet
 from fleetmetrics._runs.format import Entry, Figure
 from fleetmetrics._runs.writer import Writer
 
-from .harness import duration, head, row
+from .harness import duration, head, marked, row
 from .serving import OPENER, browser, fetch, fetch_json, last_steps_drawn, server, until
 
 ENTRIES, CHARTS = 100_000, 8
@@ -29,7 +29,7 @@ def entry(step: int) -> Entry:
 
 
 def verdict(work: str, measured: str, is_met: bool, target: str) -> None:
-    row(work, measured, target + ("" if is_met else " **missed**"))
+    row(work, measured, marked(target, is_met))
 
 
 def scrape_seconds(address: str, writer: Writer) -> float:

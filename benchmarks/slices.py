@@ -15,7 +15,7 @@ import numpy as np
 import fleetmetrics as fm
 from fleetmetrics import fleet
 
-from .harness import Work, clicks, duration, head, in_turn, require_close, row
+from .harness import Work, clicks, duration, head, in_turn, marked, require_close, row
 
 BATCH, BATCHES, RELEASE = 4096, 1024, "80588c9"
 
@@ -33,8 +33,13 @@ class Within(fm.RowMetric):
 
 
 def verdict(name: str, ours: float, other: float, most: float) -> None:
-    missed = " **missed**" if ours / other > most else ""
-    row(name, duration(ours), duration(other), f"{ours / other:.3g}", f"{most:.3g}{missed}")
+    row(
+        name,
+        duration(ours),
+        duration(other),
+        f"{ours / other:.3g}",
+        marked(f"{most:.3g}", ours / other <= most),
+    )
 
 
 def updates(
@@ -79,10 +84,8 @@ print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
     peak = (
         int(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout) * 1024 / 1e6
     )
-    print(
-        f"\n100,000 slices of 10^7 rows, with a compute: {peak:.0f} MB at the peak, at most 1,000"
-        + " **missed**" * (peak > 1000)
-    )
+    found = f"100,000 slices of 10^7 rows, with a compute: {peak:.0f} MB at the peak, at most 1,000"
+    print("\n" + marked(found, peak <= 1000))
 
 
 def old_release(folder: Path) -> Any:

@@ -8,7 +8,7 @@ import torch
 
 import fleetmetrics as fm
 
-from .harness import Work, clicks, duration, head, in_turn, row
+from .harness import Work, clicks, duration, head, in_turn, marked, row
 
 SIZES = (256, 4096, 2**20)
 
@@ -49,6 +49,6 @@ if __name__ == "__main__":
     times = [in_turn(*variants(kind, size).values()) for kind, size in columns]
     for index, name in list(enumerate(variants(fm.AUC, 1)))[1:]:
         ratios = (each[index] / each[0] for each in times)
-        row(name, *(f"{ratio:.2f}" + " **missed**" * (ratio > 2) for ratio in ratios))
+        row(name, *(marked(f"{ratio:.2f}", ratio <= 2) for ratio in ratios))
     print()
     grids()
