@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import _formulas, _kernels
+from .._engine.counter import Counter
 from .._engine.fields import Counts, Field, Sum
 from .._engine.metric import built_in, engine_update
 from .._engine.totals import CountTotals, as_stored
@@ -92,6 +93,8 @@ class Bucketed(Curves):
         if not added:
             self._fuse("tally_buckets", self._thresholds, self._from_logits, self._has_errors)
         self.stat_pos, self.stat_neg = self.counter("stat_pos"), self.counter("stat_neg")
+        for name in ("total", "abserr", "sqrerr") if self._has_errors else ():
+            setattr(self, name, self.counter(name))
 
     @engine_update
     def update(self, pred: Any, label: Any, weight: Any = None) -> None:
@@ -186,24 +189,9 @@ class CTR(Bucketed):
     """AUC's figures, and the errors and calibration of a click-through model."""
 
     _has_errors = True
-
-    def __init__(
-        self,
-        *,
-        num_thresholds: int | None = None,
-        from_logits: bool = False,
-        negative_rate: float | None = None,
-        soft_labels: bool = False,
-        nan_policy: str = "raise",
-    ) -> None:
-        super().__init__(
-            num_thresholds=num_thresholds,
-            from_logits=from_logits,
-            negative_rate=negative_rate,
-            soft_labels=soft_labels,
-            nan_policy=nan_policy,
-        )
-        self.total, self.abserr, self.sqrerr = map(self.counter, ("total", "abserr", "sqrerr"))
+    total: Counter
+    abserr: Counter
+    sqrerr: Counter
 
     def figures(self, totals: Mapping[str, Any]) -> Mapping[str, Any]:
         pos, neg, total = totals["stat_pos"], totals["stat_neg"], totals["total"]
