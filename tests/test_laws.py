@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import gc
 import pickle
 import sys
 import threading
@@ -32,6 +33,29 @@ def test_batches_equal_the_whole(case):
     for where in (slice(7), slice(7, None)):
         metric.update(**{name: column[where] for name, column in rows.items()})
     assert_same(metric.compute_local(), case.fed(rows).compute_local())
+
+
+def test_no_call_leaves_a_batch_or_a_copy_of_the_state_to_the_garbage_collector(case):
+    """Jobs that turn it off would run out of memory, and the rest would hold on to their tensors."""
+    metric, background, rows = case.make(), fm.Background(case.make()), case.rows(0, 20)
+    gc.collect(1)
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    gc.disable()
+    try:
+        for each in (metric, background):
+            each.update(**rows)
+            each.compute_local()
+        metric(**rows)
+        metric.load_state_dict(copy.copy(metric).state_dict())
+        fleet.compute(metric, reset=True)
+        gc.collect(0)
+        assert not {
+            type(each) for each in gc.garbage if "fleetmetrics" in str(getattr(each, "__module__", ""))
+        }
+    finally:
+        gc.enable()
+        gc.set_debug(0)
+        gc.garbage.clear()
 
 
 def test_the_empty_state_is_an_identity(case):

@@ -147,7 +147,7 @@ class Declared(Definition):
     def _read_terms(self, batch: Batch, is_known_good: bool) -> Terms:
         columns, policy = self._layout.columns, "omit" if "omitted" in self._layout.counts else "raise"
         key = (self._layout.columns_key, policy, *(demand.name for demand in batch.demands))
-        rows = batch.once(key, Rows, batch, columns, policy, is_known_good)
+        rows = batch.rows_once(key, Rows, columns, policy, is_known_good)
         return terms_of(type(self._metric).__name__, self._layout.fields, self._terms, rows)
 
     def _needed(self, store: Any, read: Any) -> Store:

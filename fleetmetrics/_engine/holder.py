@@ -74,20 +74,20 @@ def _copied(holder: H, memo: dict[int, Any]) -> H:
     return twin
 
 
+def _rebuilt(holder: Any, store: Any, memo: dict[int, Any], made: list[Holder]) -> Any:
+    parts = {name: _rebuilt(part, store.children[name], memo, made) for name, part in holder._parts.items()}
+    memo.pop(id(plain(holder)), None)  # One object under two names becomes two.
+    memo.update({id(holder._live_store): store, id(holder._parts): parts})
+    made.append(_copied(plain(holder), memo))
+    memo[id(holder)] = made[-1]
+    return made[-1]
+
+
 def holding(holder: H, store: Store) -> H:
     """Give a copy of a metric, scope or counter, with a private store as its state. It is in no Background."""
     memo: dict[int, Any] = {}
     made: list[Holder] = []
-
-    def rebuild(each: Any, own: Any) -> Any:
-        parts = {name: rebuild(part, own.children[name]) for name, part in each._parts.items()}
-        memo.pop(id(plain(each)), None)  # One object under two names becomes two.
-        memo.update({id(each._live_store): own, id(each._parts): parts})
-        made.append(_copied(plain(each), memo))
-        memo[id(each)] = made[-1]
-        return made[-1]
-
-    twin: H = rebuild(holder, store)
+    twin: H = _rebuilt(holder, store, memo, made)
     declared = set(map(id, made))
     if any(isinstance(found, Holder) and id(found) not in declared for found in memo.values()):
         raise InputError(

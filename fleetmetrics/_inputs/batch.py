@@ -30,6 +30,7 @@ class Batch:
     def __init__(self, given: dict[str, Any], demands: tuple[Demand, ...] = ()) -> None:
         self.given, self.demands = given, demands
         self._found: dict[Hashable, Any] = {}
+        self._rows: dict[Hashable, Any] = {}
         #: It is not empty once some metric has found weights whose sum may pass float64's range.
         self.huge_weights: list[bool] = []
 
@@ -39,6 +40,18 @@ class Batch:
             self._found[key] = find(*arguments)
         found: T = self._found[key]
         return found
+
+    def rows_once(self, key: Hashable, check: Callable[..., T], *arguments: Any) -> T:
+        """As `once`, for rows, which refer to their batch. They get a twin, since a cycle would keep the columns alive."""
+        if key not in self._rows:
+            self._rows[key] = check(self._twin(self.demands), *arguments)
+        rows: T = self._rows[key]
+        return rows
+
+    def _twin(self, demands: tuple[Demand, ...]) -> Batch:
+        twin = Batch(self.given, demands)
+        twin._found, twin.huge_weights = self._found, self.huge_weights
+        return twin
 
     def numbers(self, name: str) -> Array:
         """Give a column's values. Its masked elements and missing integers are known only to `gaps`."""
@@ -57,8 +70,8 @@ class Batch:
 
     def demanding(self, demand: Demand) -> Batch:
         """Give the same columns, for metrics inside a wrapper."""
-        inner = Batch(self.given, (*self.demands, demand))
-        inner._found, inner.huge_weights = self._found, self.huge_weights
+        inner = self._twin((*self.demands, demand))
+        inner._rows = self._rows
         return inner
 
     def replacing(self, columns: dict[str, Any]) -> Batch:

@@ -67,6 +67,7 @@ class Change:
         except ValueError as error:
             if started or is_interruption(error):
                 raise
+        self._steps.clear()  # A step may refer to the caller's frame, and that cycle would keep the batch alive.
         return bool(started)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from .._errors import MismatchError
 from .._types import Array, Arrays
 from .change import NOW, Change
-from .packing import join, put_stack, take_stack
+from .packing import Stack, join, put_stack, take_stack
 from .slices import SliceStore
 from .store import Branch, KeyUse, Store
 
@@ -61,15 +61,7 @@ class FoldStore(Store):
         stack, count = take_stack(arrays, path, self.folds)
         if count != self.folds:
             raise MismatchError(f"The state has {count} folds, and this metric has {self.folds}.")
-
-        def loaded(store: Store, within: str) -> Store:
-            if isinstance(store, SliceStore):
-                return store.imported(arrays, join(path, within))
-            if isinstance(store, Branch):
-                return store.like({n: loaded(child, join(within, n)) for n, child in store.children.items()})
-            return store.from_stack(stack, within, count)
-
-        return self.holding(loaded(self.inner.empty(count), ""))
+        return self.holding(_loaded(self.inner.empty(count), arrays, path, stack, ""))
 
     def mapped(self, function: Callable[[Store], Store | None]) -> Store:
         found = function(self)
@@ -77,6 +69,15 @@ class FoldStore(Store):
 
     def inner_stores(self) -> list[Store]:
         return [self.inner]
+
+
+def _loaded(store: Store, arrays: Mapping[str, Array], path: str, stack: Stack, within: str) -> Store:
+    if isinstance(store, SliceStore):
+        return store.imported(arrays, join(path, within))
+    if isinstance(store, Branch):
+        children = store.children.items()
+        return store.like({n: _loaded(child, arrays, path, stack, join(within, n)) for n, child in children})
+    return store.from_stack(stack, within, store.slots)
 
 
 def _slice_stores(store: Store, path: str) -> Iterator[tuple[str, SliceStore]]:

@@ -19,20 +19,20 @@ def _with_lent(lent: tuple[Store, ...], held: Store) -> Store:
     return held
 
 
+def _copy(store: Store, lent: dict[int, tuple[Store, tuple[Store, ...]]], change: Change) -> Store:
+    if isinstance(store, Branch) and store.is_scope:
+        return store.like({name: _copy(child, lent, change) for name, child in store.children.items()})
+    twin = (settled(store) if store.before else store).copy(change)
+    if store.lent:
+        lent[id(twin)] = twin, store.lent
+    return twin
+
+
 def snapshot(store: Store) -> Store:
     """Give a copy as of one moment. It has the rows that a call which may yet fail has taken to reset."""
     take_in(store)
     lent: dict[int, tuple[Store, tuple[Store, ...]]] = {}
-
-    def copy(each: Store, change: Change) -> Store:
-        if isinstance(each, Branch) and each.is_scope:
-            return each.like({name: copy(child, change) for name, child in each.children.items()})
-        twin = (settled(each) if each.before else each).copy(change)
-        if each.lent:
-            lent[id(twin)] = twin, each.lent
-        return twin
-
-    twin = atomically(lambda change: copy(store, change))
+    twin = atomically(lambda change: _copy(store, lent, change))
     if not lent:
         return twin
     return twin.mapped(lambda each: _with_lent(lent[id(each)][1], each) if id(each) in lent else None)
