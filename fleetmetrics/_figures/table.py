@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
@@ -64,6 +65,11 @@ def columns_of(name: str, values: Array) -> dict[str, list[Any]]:
 
 def key_text(key: Any) -> str:
     return "/".join(map(str, parts_of_key(key))) if type(key) is tuple else str(key)
+
+
+def natural_order(key: str) -> list[str | int]:
+    """Sorts the keys of slices with "9" before "10"."""
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d{1,30})", key))]
 
 
 class Table:

@@ -42,15 +42,15 @@ class Batch:
         return found
 
     def rows_once(self, key: Hashable, check: Callable[..., T], *arguments: Any) -> T:
-        """As `once`, for rows, which refer to their batch. They get a twin, since a cycle would keep the columns alive."""
+        """As `once`, for rows. They keep a twin of this batch, since a cycle would keep its columns alive."""
         if key not in self._rows:
-            self._rows[key] = check(self._twin(self.demands), *arguments)
+            self._rows[key] = check(self._twin(self.demands, {}), *arguments)
         rows: T = self._rows[key]
         return rows
 
-    def _twin(self, demands: tuple[Demand, ...]) -> Batch:
+    def _twin(self, demands: tuple[Demand, ...], rows: dict[Hashable, Any]) -> Batch:
         twin = Batch(self.given, demands)
-        twin._found, twin.huge_weights = self._found, self.huge_weights
+        twin._found, twin._rows, twin.huge_weights = self._found, rows, self.huge_weights
         return twin
 
     def numbers(self, name: str) -> Array:
@@ -70,9 +70,7 @@ class Batch:
 
     def demanding(self, demand: Demand) -> Batch:
         """Give the same columns, for metrics inside a wrapper."""
-        inner = self._twin((*self.demands, demand))
-        inner._rows = self._rows
-        return inner
+        return self._twin((*self.demands, demand), self._rows)
 
     def replacing(self, columns: dict[str, Any]) -> Batch:
         """Give a batch with other values in some columns. None takes a column away."""

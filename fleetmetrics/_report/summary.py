@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import statistics
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from .._engine.scope import Scope
 from .._engine.stored import Stored
 from .._engine.windowed import Windowed
 from .._figures.jackknife import ENDINGS
-from .._figures.table import Table, combine
+from .._figures.table import Table, combine, natural_order
 from .._state.packing import join
 from .._types import Figures
 from .layout import interval_name
@@ -89,10 +88,6 @@ def metrics_in(part: Holder, path: str = "") -> Iterator[tuple[str, Holder]]:
         yield from metrics_in(child, join(path, name) if isinstance(part, (Scope, Stored)) else path)
 
 
-def _natural(text: str) -> list[str | int]:
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d{1,30})", text))]
-
-
 def summarise(table: Table, figures: Figures, by_rank: dict[int, Figures]) -> Summary:
     slices: dict[str, dict[str, Figures]] = {}
     overall = dict(figures)
@@ -101,5 +96,7 @@ def summarise(table: Table, figures: Figures, by_rank: dict[int, Figures]) -> Su
             slices.setdefault(figure.metric, {}).setdefault(figure.slice, {})[figure.figure] = overall.pop(
                 figure.name
             )
-    in_order = {path: {key: rows[key] for key in sorted(rows, key=_natural)} for path, rows in slices.items()}
+    in_order = {
+        path: {key: rows[key] for key in sorted(rows, key=natural_order)} for path, rows in slices.items()
+    }
     return Summary(figures, overall, in_order, by_rank, table)

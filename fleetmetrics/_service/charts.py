@@ -21,15 +21,7 @@ _AT_ONCE = 24
 #: Within a metric these come first, in this order.
 _HEADLINES = ("auc", "acc", "ne", "logloss", "copc", "f1", "rmse")
 #: These say how far the other figures can be trusted, and not how the model does.
-_BOOKKEEPING = (
-    "count",
-    "omitted",
-    "auc_error_bound",
-    "auc_stderr",
-    "groups",
-    "groups_skipped",
-    "total_weight",
-)
+_BOOKKEEPING = ("count", "omitted", "total", "auc_error_bound", "auc_stderr", "groups", "groups_skipped")
 
 
 class Steps(NamedTuple):

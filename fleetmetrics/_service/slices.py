@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._figures.meanings import meaning_of
+from .._figures.table import natural_order
 from .._runs.format import Figure
 from .._runs.timeline import Timeline
 from .._types import Array
 from .charts import Steps, headlines_first, listed, matches
 
 _TREND_POINTS = 40
-_LOWER_IS_BETTER = ("logloss", "ne", "mae", "mse", "rmse", "ece", "mce", "brier", "perplexity")
 
 
 class Query(NamedTuple):
@@ -38,14 +38,10 @@ def _members(timeline: Timeline, metric: str, figure: str) -> dict[str, str]:
     return {each.slice: each.name for each in found if each.slice is not None}
 
 
-def _natural(text: str) -> list[str | int]:
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d{1,30})", text))]
-
-
 def _order(sort: str, keys: list[str], numbers: dict[str, Array]) -> list[int]:
     descending, column = sort.startswith("-"), sort.removeprefix("-")
     if column not in numbers:
-        return sorted(range(len(keys)), key=lambda row: _natural(keys[row]), reverse=descending)
+        return sorted(range(len(keys)), key=lambda row: natural_order(keys[row]), reverse=descending)
     return np.argsort(
         -numbers[column] if descending else numbers[column], kind="stable"
     ).tolist()  # NaN is last.
@@ -75,7 +71,7 @@ def table(timeline: Timeline, query: Query, steps: Steps) -> dict[str, Any]:
         key: name for key, name in _members(timeline, *figure.kind).items() if matches(key, query.words)
     }
     keys, trends = list(members), timeline.values(list(members.values()), entries)
-    lower_is_better = figure.figure in _LOWER_IS_BETTER or "loss" in figure.metric.lower()
+    lower_is_better = meaning_of(figure.figure).better == "lower" or "loss" in figure.metric.lower()
     numbers = _numbers(trends, lower_is_better)
     counts = _members(timeline, figure.metric, "count")
     numbers["rows"] = timeline.values([counts.get(key, "") for key in keys], entries[-1:])[:, 0]

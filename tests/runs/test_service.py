@@ -196,7 +196,7 @@ def test_slices_that_got_worst_come_first(tmp_path):
         step: {
             ("land", key, name): len(key) if name == "count" else trend[step]
             for key, trend in trends.items()
-            for name in ("count", "auc", "logloss")
+            for name in ("count", "auc", "logloss", "bucket_error")
             if trend[step] is not None
         }
         for step in range(3)
@@ -211,7 +211,8 @@ def test_slices_that_got_worst_come_first(tmp_path):
     assert column("change") == [-0.75, -0.25, 0.5, None]
     assert column("from_best") == [-0.75, -0.25, 0, None]
     assert column("trend") == [trends[key] for key in column("slice")]
-    assert column("slice", "figure=land/logloss") == ["10", "late", "9", "gone"]
+    for lower_is_better in ("logloss", "bucket_error"):
+        assert column("slice", f"figure=land/{lower_is_better}") == ["10", "late", "9", "gone"]
     assert column("slice", "sort=slice&most=2") == ["9", "10"]
     assert column("rows", "sort=-rows") == [4, 2, 1, None]
     assert column("change", "filter=10&from=1") == [0.25]
