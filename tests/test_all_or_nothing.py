@@ -166,15 +166,17 @@ def test_a_real_timer_that_dumps_and_raises(tmp_path):
             raise TimeoutError
         signal.signal(signal.SIGALRM, handler)
         for trial in range(60):
-            try:
-                signal.setitimer(signal.ITIMER_REAL, 0.0003 + trial * 1e-5)
+            start = time.perf_counter()
+            scope.observe(p, y, k=np.arange(40) % 7 + trial)
+            try:  # By the machine's own pace, the signals spread over the next few updates.
+                signal.setitimer(signal.ITIMER_REAL, (time.perf_counter() - start) * (trial + 1) / 30)
                 while True:
                     scope.observe(p, y, k=np.arange(40) % 7 + trial)
             except TimeoutError:
                 check(fm.aggregate("d")), check(scope.compute_local())
-        say(len(counts) > 5)
+        say(len(counts))
     """
-    assert run_alone(tmp_path, source, seconds=120).quiet().said(0) == ["True"]
+    assert run_alone(tmp_path, source, seconds=120).quiet().said(0) == ["60"]
 
 
 def test_a_handler_cannot_reset_a_metric_inside_its_own_update():
