@@ -1,6 +1,7 @@
 """Copes with signal handlers, which may run, and raise, in the middle of any of our code."""
 
 import _thread
+import os
 import sys
 import threading
 from operator import attrgetter
@@ -52,11 +53,20 @@ def reentrant_lock() -> _thread.RLock:
 
 
 class SafeCondition(threading.Condition):
-    """`with` goes straight to the lock. A handler could raise inside Condition's own methods, and leave it held."""
+    """`with` goes straight to the lock. A handler could raise inside Condition's own methods, and leave it held.
+
+    All share one lock, which a wait lets go of. So a handler may wait on one while the code below it is in another.
+    """
+
+    shared_lock = reentrant_lock()
 
     def __init__(self) -> None:
-        self._safe_lock = reentrant_lock()
+        self._safe_lock = self.shared_lock
         super().__init__(self._safe_lock)
 
     __enter__ = property(attrgetter("_safe_lock.__enter__"))
     __exit__ = property(attrgetter("_safe_lock.__exit__"))
+
+
+# A thread that held the lock is not there in the child.
+os.register_at_fork(after_in_child=lambda: setattr(SafeCondition, "shared_lock", reentrant_lock()))

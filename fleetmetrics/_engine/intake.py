@@ -19,7 +19,7 @@ from .._inputs.parcel import Parcel
 from .._inputs.slots import Slots
 from .._launch.exits import is_in_exit_hook
 from .._signals import is_interruption
-from .._state.change import LOCK, Change
+from .._state.change import Change, is_locked_here
 from .._state.delta import Delta
 from .._state.pending import PENDING, Pending, add_in_order, frame_that_adds, raise_refusals
 from .._state.provenance import refuse_aliases
@@ -41,8 +41,7 @@ class Intake:
 
     def accept(self, definition: Definition, store: Store, given: dict[str, Any]) -> None:
         number = self._next_number()
-        # Inside a user's update, which may yet be undone, or in a signal handler, the thread could not get the lock.
-        if LOCK._is_owned():  # type: ignore[attr-defined]  # noqa: SLF001
+        if is_locked_here():  # The thread could not get the lock, and a user's update may yet be undone.
             feed(definition, store, Batch(given))
             return
         while len(ahead := [each for each in self._batches() if each.error is None]) >= self.max_pending:

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 
 from .._signals import SafeCondition
+from .._transport.backlog import require_free_to_wait
 from .._types import Figures
 
 #: A job that records at every step may fail at every step, so only this many different errors are printed.
@@ -26,7 +27,9 @@ def tell(message: str) -> None:
 
 
 class FiguresFuture(Future[Figures]):
-    _unread_in = 0  # For __del__, should __init__ be interrupted.
+    # For __del__, should __init__ be interrupted.
+    _unread_in = 0
+    _error: BaseException | None = None
 
     def __init__(self, call: str, rank: int) -> None:
         super().__init__()
@@ -40,13 +43,21 @@ class FiguresFuture(Future[Figures]):
         return super().result()
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
+        if timeout is None and not self.done():
+            require_free_to_wait()
         error = super().exception(timeout)
         self._unread_in = 0
         return error
 
+    def set_exception(self, exception: BaseException | None) -> None:
+        self._error = exception
+        super().set_exception(exception)
+
     def report_if_unread(self) -> None:
+        """It takes no lock, since the garbage collector may call it anywhere."""
         # A forked child holds copies of its parent's futures.
-        if self._unread_in == os.getpid() and self.done() and (error := self.exception()):
+        if self._unread_in == os.getpid() and (error := self._error) is not None:
+            self._unread_in = 0
             message = f"{self._about} failed, and nothing read its future. {type(error).__name__}: {error}"
             if message not in _printed and len(_printed) < _MOST_PRINTED:
                 _printed.add(message)

@@ -27,6 +27,12 @@ LOCK = reentrant_lock()
 # A child forked while another thread holds the lock would never get it.
 os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
+
+def is_locked_here() -> bool:
+    """Whether this thread holds the lock, as in a user's update, or in a signal handler that interrupts ours."""
+    return LOCK._is_owned()  # type: ignore[attr-defined, no-any-return]  # noqa: SLF001
+
+
 #: Holds one number, which is new after each change of a store.
 Version = list[int]
 

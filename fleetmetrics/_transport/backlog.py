@@ -15,8 +15,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .._errors import InputError
+from .._errors import FleetMetricsError, InputError
 from .._signals import SafeCondition
+from .._state.change import is_locked_here
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -25,6 +26,15 @@ MOST_IN_FLIGHT = 64
 _IDLE_SECONDS, _SECONDS_AFTER_A_CRASH = 2.0, 0.5
 
 _backlogs: weakref.WeakSet[Backlog] = weakref.WeakSet()
+
+
+def require_free_to_wait() -> None:
+    """A call in flight may need the state's lock, so a thread that holds it could wait for ever."""
+    if is_locked_here():
+        raise FleetMetricsError(
+            "A call in flight cannot be waited for in the middle of an update or a read of a metric, as by a "
+            "signal handler. Let the handler set a flag, and make the call between batches."
+        )
 
 
 def _attempt(work: Callable[[], Any]) -> tuple[Any, BaseException | None]:
@@ -62,6 +72,8 @@ class Backlog:
 
     def wait_for_room(self) -> None:
         self._refuse_callback()
+        if len(self._calls) >= MOST_IN_FLIGHT:
+            require_free_to_wait()
         with self._changed:
             self._changed.wait_for(lambda: len(self._calls) < MOST_IN_FLIGHT)
 
@@ -96,7 +108,8 @@ class Backlog:
 
     def finish(self, seconds: float | None = None) -> None:
         """Each call has its own time-out, so this needs none."""
-        if not self.is_own_thread:
+        if self._calls and not self.is_own_thread:
+            require_free_to_wait()
             with self._changed:
                 self._changed.wait_for(lambda: not self._calls, seconds)
 
