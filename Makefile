@@ -5,6 +5,7 @@ MPIRUN ?= $(BIN)/mpirun
 PYTEST_FLAGS ?=
 # More than the cores, since many tests only wait for a time-out.
 WORKERS ?= 4
+RANKS ?= 2 3
 PYTEST = $(BIN)/python -m pytest -q $(PYTEST_FLAGS)
 # The tests start hundreds of processes, each of which would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -27,11 +28,11 @@ watch: $(VENV)/.watch
 	OMP_NUM_THREADS=1 $(MPIRUN) -n 2 $(BIN)/python scripts/train_clicks.py $(JOB_FLAGS) && wait $$server
 
 test: $(VENV)/.test
-	$(PYTEST) -n $(WORKERS) --dist loadfile --mpirun="$(MPIRUN)"
+	OMP_NUM_THREADS=1 $(PYTEST) -n $(WORKERS) --dist loadfile --mpirun="$(MPIRUN)"
 	$(MAKE) test-ranks
 
 test-ranks: $(VENV)/.test
-	for ranks in 2 3 5; do \
+	for ranks in $(RANKS); do \
 		$(LIMITED) $(MPIRUN) -n $$ranks $(PYTEST) -x --with-mpi -p no:cacheprovider tests/ranks || exit 1; \
 	done
 

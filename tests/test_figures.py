@@ -3,6 +3,7 @@
 import gc
 import math
 import tracemalloc
+from functools import cache
 
 import numpy as np
 import pytest
@@ -187,6 +188,7 @@ def test_exact_auc(rng, n, kernel):
             assert fm.ExactAUC()(scores, y, weight)["auc"] == pytest.approx(expected, abs=1e-12)
 
 
+@pytest.mark.heavy
 def test_exact_auc_stores_at_most_six_bytes_a_row_even_row_by_row():
     metric, other, score, label = fm.ExactAUC(), fm.ExactAUC(), np.float32([0.5]), np.array([1])
     for _ in range(2048):  # Python 3.10 gives a function a cache at its 1,024th call.
@@ -226,10 +228,19 @@ def test_groups_stay_whole_when_many_rows_are_summed_in_lots(rng, ids, monkeypat
         assert_same({name: figures[prefix + name] for name in expected}, expected)
 
 
-@pytest.mark.parametrize("ids", GROUPS.values(), ids=GROUPS.keys())
-def test_grouped_auc(rng, ids, kernel):
+@cache
+def grouped_batch(kind):
+    """The rows, and the figures of scikit-learn without weights and with them."""
+    rng, ids = np.random.default_rng(0), GROUPS[kind]
     p, y = binary(rng, 3000).values()
     group = ids[rng.integers(0, len(ids), 3000) * (rng.random(3000) < 0.5)]
-    for weight in (None, rng.random(3000) * 10.0 ** (12 * (group == ids[0]))):
-        assert_same(fm.GroupedAUC()(p, y, weight, group=group), grouped_by_sklearn(p, y, group, weight))
-    assert_same(fm.GroupedAUC()(p, y, group=group.tolist()), grouped_by_sklearn(p, y, group))
+    weight = rng.random(3000) * 10.0 ** (12 * (group == ids[0]))
+    return p, y, weight, group, grouped_by_sklearn(p, y, group), grouped_by_sklearn(p, y, group, weight)
+
+
+@pytest.mark.parametrize("kind", GROUPS)
+def test_grouped_auc(kind, kernel):
+    p, y, weight, group, plain, weighted = grouped_batch(kind)
+    assert_same(fm.GroupedAUC()(p, y, group=group), plain)
+    assert_same(fm.GroupedAUC()(p, y, weight, group=group), weighted)
+    assert_same(fm.GroupedAUC()(p, y, group=group.tolist()), plain)

@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytest
 from scipy.special import expit, logit
@@ -16,6 +18,7 @@ CROWDS = {
 }
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("crowd", CROWDS)
 def test_the_default_grids_are_within_1e_4_of_the_exact_auc(crowd):
     rng, (centre, spread) = np.random.default_rng(0), CROWDS[crowd]
@@ -33,18 +36,24 @@ def test_logits_do_not_saturate(kernel):
         assert fm.AUC(from_logits=True)([low, high], [0, 1])["auc"] == 1
 
 
-@pytest.mark.parametrize("from_logits", [False, True])
-@pytest.mark.parametrize("num_thresholds", [None, 1, 10, 4095])
-def test_the_error_bound_holds(num_thresholds, from_logits, kernel):
-    rng = np.random.default_rng(1)
+@cache
+def batches_with_exact_aucs(from_logits):
+    rng, found = np.random.default_rng(1), []
     for _ in range(25):
         n = rng.integers(4, 300)
         x = rng.normal(rng.choice([0, -9, 20]), 10.0 ** rng.uniform(-7, 1.5), n)
         scores = (x if from_logits else expit(x)).astype(rng.choice(["f4", "f8"]))
         y = np.r_[0, 1, x[2:] > np.median(x)] if rng.random() < 0.5 else np.r_[0, 1, rng.random(n - 2) < 0.3]
         weight = rng.random(n) if rng.random() < 0.5 else None
-        figures = fm.AUC(num_thresholds=num_thresholds, from_logits=from_logits)(scores, y, weight)
-        exact = roc_auc_score(y, scores, sample_weight=weight)
+        found.append(((scores, y, weight), roc_auc_score(y, scores, sample_weight=weight)))
+    return found
+
+
+@pytest.mark.parametrize("from_logits", [False, True])
+@pytest.mark.parametrize("num_thresholds", [None, 1, 10, 4095])
+def test_the_error_bound_holds(num_thresholds, from_logits, kernel):
+    for batch, exact in batches_with_exact_aucs(from_logits):
+        figures = fm.AUC(num_thresholds=num_thresholds, from_logits=from_logits)(*batch)
         assert abs(figures["auc"] - exact) <= figures["auc_error_bound"] + 1e-12
 
 

@@ -161,6 +161,7 @@ def test_claimed_sizes_are_refused_before_anything_is_allocated(tmp_path):
     assert peak < 2**22
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", ["auc-even", "grouped-text", "sliced-exact", "paddle"])
 def test_damage_gives_the_right_figures_or_an_error(tmp_path, name):
     path = tmp_path / "rank-00000.npz"
@@ -181,6 +182,7 @@ def test_damage_gives_the_right_figures_or_an_error(tmp_path, name):
     assert refusals > 300
 
 
+@pytest.mark.heavy
 def test_memory_does_not_grow_with_the_files(tmp_path):
     peaks = []
     for count in (5, 5, 200):

@@ -55,7 +55,9 @@ def test_with_no_checkpoint_nothing_changes(tmp_path):
     assert metric.compute_local()["mean"] == 5 and not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("world_size", [1, 2, 5])
+@pytest.mark.parametrize(
+    "world_size", [pytest.param(1, marks=pytest.mark.heavy), 2, pytest.param(5, marks=pytest.mark.heavy)]
+)
 def test_every_kind_of_metric_resumes_at_any_world_size_and_aggregates(tmp_path, world_size):
     for rank in range(3):
         fleet.checkpoint(whole_scope(slice(rank, None, 3)), tmp_path, step=0, rank=rank, world_size=3)

@@ -149,7 +149,7 @@ def test_a_progress_bar_shows_only_on_a_terminal(job):
     assert out == run(command).quiet().out
 
 
-@pytest.mark.parametrize("ranks", [2, 5])
+@pytest.mark.parametrize("ranks", [2, pytest.param(5, marks=pytest.mark.heavy)])
 def test_aggregate_under_mpirun(cli, mpirun, job, ranks):
     command = ["-m", "fleetmetrics", "aggregate", job, "--per-rank", "--format", "json"]
     alone = json.loads(cli(*command[2:]).out)

@@ -93,6 +93,7 @@ def test_the_file_is_synced_before_its_name_and_the_directory_after(tmp_path, mo
     assert events == [(False, False), (True, True)]
 
 
+@pytest.mark.heavy
 def test_200_kills_leave_no_unreadable_dump_and_their_drafts_are_cleared(tmp_path):
     code = """
 import os, random, time, fleetmetrics as fm

@@ -200,7 +200,7 @@ def test_slicing_by_user_points_to_group(evaluate):
     )
 
 
-@pytest.mark.parametrize("ranks", [2, 4])
+@pytest.mark.parametrize("ranks", [2, pytest.param(4, marks=pytest.mark.heavy)])
 def test_eval_under_mpirun(cli, mpirun, parts, ranks):
     command = ["-m", "fleetmetrics", "eval", *parts[0], "--format", "json", "--html", "a.html"]
     assert json.loads(mpirun.python(ranks, *command).quiet().out) == pytest.approx(

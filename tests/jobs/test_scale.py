@@ -13,6 +13,7 @@ y = rng.random(20_000) < p
 """
 
 
+@pytest.mark.heavy
 def test_32_ranks_give_the_right_figures(mpirun):
     outcome = mpirun(
         32,
@@ -37,6 +38,7 @@ say(json.dumps([figures[name] for name in ("b/auc", "e/auc", "g/gauc", "b/mae")]
     assert outcome.out.count(said) == 32
 
 
+@pytest.mark.heavy
 def test_100_000_calls_leak_no_memory_and_no_handles(mpirun):
     outcome = mpirun(
         2,
