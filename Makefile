@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 LIMITED = timeout -k 10 600
 BUILD_INPUTS = setup.cfg setup.py $(wildcard fleetmetrics/_kernels/*.[ch])
 
-.PHONY: demo watch test test-ranks lint bench clean
+.PHONY: demo watch test test-ranks lint docs bench clean
 
 demo: $(VENV)/.demo
 	PATH="$(abspath $(BIN)):$$PATH" fleetmetrics doctor
@@ -22,7 +22,7 @@ demo: $(VENV)/.demo
 	$(BIN)/fleetmetrics history runs/demo --only '*/auc' --only '*/acc' --only loss/mean
 	$(BIN)/fleetmetrics compare stats/demo-bars/pass-1 stats/demo-bars/pass-5
 
-# The page stays up after the job has ended, until Ctrl-C.
+# The server prints the page's address. The page stays up after the job has ended, until Ctrl-C.
 watch: $(VENV)/.watch
 	$(BIN)/fleetmetrics serve runs/clicks $(SERVE_FLAGS) & server=$$!; trap "kill $$server" EXIT; trap exit INT TERM; \
 	OMP_NUM_THREADS=1 $(MPIRUN) -n 2 $(BIN)/python scripts/train_clicks.py $(JOB_FLAGS) && wait $$server
@@ -40,6 +40,11 @@ lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# A broken link is a warning, and a warning fails the build.
+docs: $(VENV)/.docs
+	$(BIN)/sphinx-build -q --fresh-env --fail-on-warning docs build/docs
+	@echo "Open build/docs/index.html"
 
 bench: .venv-bench/.bench
 	.venv-bench/bin/python -m benchmarks $(BENCH)
@@ -59,6 +64,10 @@ $(VENV)/.demo: $(BUILD_INPUTS) | $(BIN)/python
 
 $(VENV)/.watch: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[mpich,serve]"
+	touch $@
+
+$(VENV)/.docs: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[docs]"
 	touch $@
 
 $(VENV)/.test: $(BUILD_INPUTS) | $(BIN)/python

@@ -22,6 +22,8 @@ AuthInfo=socket=$cluster/munge.sock,cred_expire=5
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 StateSaveLocation=$cluster/state
 SlurmdSpoolDir=$cluster/spool
+# PMIx names a folder there by the job's id, and cannot start a job whose folder exists.
+TmpFS=$cluster
 SlurmctldPidFile=$cluster/slurmctld.pid
 SlurmdPidFile=$cluster/slurmd.pid
 ProctrackType=proctrack/linuxproc

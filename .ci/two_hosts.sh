@@ -14,7 +14,10 @@ for host in $a $b; do
     ip -n $host link set lo up
 done
 
-sleep 2 # Until the kernel reports the link as running, UCX passes it over.
+# Until the kernel reports the link as running, UCX passes it over.
+for host in $a $b; do
+    timeout 30 bash -c "until ip -n $host link show wire | grep -q 'state UP'; do sleep 0.1; done"
+done
 
 # The namespaces share one machine's memory, which real hosts do not.
 export UCX_TLS=tcp,self

@@ -19,6 +19,7 @@ SECTIONS = {
     "peers": [0],
     "recommender": [0],
     "slices": [0, 2],
+    "explaining": [0],
     "devices": [0],
     "files": [0],
     "evaluation": [0],
@@ -32,6 +33,9 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 
 
 def main() -> None:
+    os.environ.pop(
+        "PYTHONDONTWRITEBYTECODE", None
+    )  # Or every process that is timed would compile the package.
     mpirun = str(Path(sys.executable).with_name("mpirun"))
     for section in sys.argv[1:] or SECTIONS:
         if section not in SECTIONS:

@@ -90,9 +90,14 @@ def twenty() -> None:
     figures = fleet.compute(scope)
     require_close([figures[name] for name in metrics], theirs(), 1e-5)
     limit = bare_all_reduce(sum(array.nbytes for array in scope.state_dict().values()))
-    ours, peer, least = in_turn(partial(fleet.compute, scope), theirs, limit)
+    with_reset = partial(fleet.compute, twenty_metrics(p, y), reset=True)
+    ours, some, reset, peer, least = in_turn(
+        partial(fleet.compute, scope), partial(fleet.compute, scope, only="*/auc"), with_reset, theirs, limit
+    )
     race_row("`fleet.compute`, 20 metrics; torchmetrics", 50, [ours, peer, least])
-    race_row("the same; a bare all-reduce of its bytes", 1 / 6, [ours, least, least])
+    race_row("the same; a bare all-reduce of its bytes", 1 / 5, [ours, least, least])
+    race_row("the same with `reset=True`; a bare all-reduce", 1 / 6, [reset, least, least])
+    race_row('the same with `only="*/auc"`; all figures', 1, [some, ours, least])
 
 
 def exact() -> None:

@@ -30,7 +30,7 @@ def updates(rows: int) -> None:
     unit, plain, bars = users(rows), fm.CTR(), fm.ErrorBars(fm.CTR())
     require_close(bars(p, y, unit=unit)["ne"], plain(p, y)["ne"], 1e-12)
     ours, without = in_turn(partial(bars.update, p, y, unit=unit), partial(plain.update, p, y))
-    target = marked("8x", ours <= 8 * without)
+    target = marked("5x", ours <= 5 * without)
     name = f"`ErrorBars(CTR()).update`, {rows:,} rows"
     row(name, duration(ours), duration(without), f"{ours / without:.3g}x", target)
 

@@ -1,5 +1,7 @@
-"""`fleetmetrics eval` beside DuckDB and polars. Each side is a whole process, and may use every core."""
+"""`eval` beside DuckDB and polars, and `compare` beside json. Each side is a whole process, on every core."""
 
+import hashlib
+import json
 import os
 import sys
 import tempfile
@@ -45,6 +47,65 @@ users = (
 gauc = (pl.col("auc") * pl.col("rows")).sum() / pl.col("rows").sum()
 print(json.dumps(users.select(gauc=gauc, uauc=pl.col("auc").mean()).collect().row(0, named=True)))
 """
+TASKS, DOCUMENTS = 60, 250
+PARSE = """
+import json, pathlib, sys
+count = 0
+for file in (file for folder in sys.argv[1:] for file in pathlib.Path(folder).rglob("samples_*.jsonl")):
+    with open(file, encoding="utf-8") as lines:
+        count += sum(isinstance(json.loads(line), dict) for line in lines)
+print(count)
+"""
+
+
+def write_logs(folder: Path, seed: int, shots: int) -> float:
+    """Write four-way questions as lm-evaluation-harness logs them, and give their accuracy."""
+    rng = np.random.default_rng(seed)
+    right = rng.random((TASKS, DOCUMENTS)) < 0.7
+    choices = ["an answer " * 4] * 4
+    folder.mkdir()
+    for task in range(TASKS):
+        with open(folder / f"samples_task{task}_2025-01-01T00-00-00.000000.jsonl", "w") as file:
+            for number in range(DOCUMENTS):
+                question = f"Question {number} of task {task}: " + "which of these is so? " * 9
+                doc = {
+                    "question": question,
+                    "subject": f"task{task}",
+                    "choices": choices,
+                    "answer": 0,
+                }
+                prompt = (question + "\n".join(choices) + "\nAnswer:") * (shots + 1)
+                answers = [[str(-rng.random()), "False"] for _ in "ABCD"]
+                hashed = hashlib.sha256(question.encode()).hexdigest()
+                sample = {
+                    "doc_id": number,
+                    "doc": doc,
+                    "target": "0",
+                    "arguments": {
+                        f"gen_args_{i}": {"arg_0": prompt, "arg_1": f" {c}"} for i, c in enumerate("ABCD")
+                    },
+                    "resps": [[answer] for answer in answers],
+                    "filtered_resps": answers,
+                    "filter": "none",
+                    "metrics": ["acc"],
+                    **dict.fromkeys(("doc_hash", "prompt_hash", "target_hash"), hashed),
+                    "acc": float(right[task, number]),
+                }
+                print(json.dumps(sample), file=file)
+    return float(right.mean())
+
+
+def logs(directory: Path) -> None:
+    head("`compare` of two logs of 15,000 samples", "ours", "`json.loads`", "ours / theirs", "at most")
+    for shots in (0, 5):
+        folders = [directory / f"{side}-{shots}" for side in ("old", "new")]
+        old, new = (write_logs(folder, seed, shots) for seed, folder in enumerate(folders))
+        ours = partial(python, "-m", "fleetmetrics", "compare", *folders, "--format", "json")
+        theirs = partial(python, "-c", PARSE, *folders)
+        require_close([ours()["acc/mean/diff"], theirs()], [new - old, 2 * TASKS * DOCUMENTS], 1e-9)
+        own, other = in_turn(ours, theirs, rounds=5)
+        verdict = marked("2x", own <= 2 * other)
+        row(f"{shots}-shot prompts", duration(own), duration(other), f"{own / other:.3g}x", verdict)
 
 
 def write_predictions(directory: Path) -> tuple[Path, Path]:
@@ -82,6 +143,7 @@ def main(directory: Path) -> None:
     grouped = [columns, "--group", "user"]
     megabytes = race("Parquet, `--group` 200,000 users, beside polars", 1, grouped, [POLARS, columns], 1e-9)
     print(marked(f"\n`--group` must stay under {MOST_MEGABYTES} MB.", megabytes <= MOST_MEGABYTES))
+    logs(directory)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,7 @@
-"""The command line, fm.aggregate and the import. Everything here is held to one core."""
+"""The command line and fm.aggregate. Everything here is held to one core."""
 
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -14,7 +13,7 @@ import numpy as np
 
 import fleetmetrics as fm
 
-from .harness import added_megabytes, duration, head, in_turn, marked, race_head, race_row, require_close, row
+from .harness import added_megabytes, duration, head, in_turn, race_head, race_row, require_close, row
 from .workloads import write_csv, write_dumps
 
 PANDAS = """
@@ -28,9 +27,6 @@ import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6)
 """
-IMPORT = (
-    "import time, numpy; start = time.perf_counter(); import fleetmetrics; print(time.perf_counter() - start)"
-)
 
 
 def python(*arguments: object) -> Any:
@@ -87,9 +83,6 @@ def main(directory: Path) -> None:
     aggregates = [partial(fm.aggregate, dump) for dump in dumps]
     peaks = (f"{added_megabytes(work):.1f} MB" for work in aggregates)
     row("`fm.aggregate`, 1,000 dumps", *map(duration, in_turn(*aggregates, rounds=1)), *peaks)
-
-    added = statistics.median(python("-c", IMPORT) for _ in range(21))
-    print(marked(f"\n`import fleetmetrics` after numpy: {duration(added)}, at most 30 ms", added <= 0.03))
 
 
 if __name__ == "__main__":

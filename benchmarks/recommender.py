@@ -45,7 +45,9 @@ def torchrecs(sliced: bool, fused: bool) -> Any:
     return generate_metric_module(RecMetricModule, settings, ROWS, 1, 0, {}, torch.device("cpu"))
 
 
-def race(sliced: bool, targets: tuple[float, float]) -> None:
+def race(sliced: bool, *targets: tuple[float, float]) -> None:
+    """The targets are of an update and a compute, beside each of torchrec's two modes."""
+
     def task() -> fm.Scope:
         lifetime = fm.Sliced(fm.CTR(), by="grouping_keys") if sliced else fm.CTR()
         return fm.Scope({"lifetime": lifetime, "window": fm.Windowed(fm.CTR(), WINDOW)})
@@ -95,10 +97,10 @@ def race(sliced: bool, targets: tuple[float, float]) -> None:
         *(partial(step_and_compute, in_rotation(feed), read) for feed, read in sides), rounds=3
     )
     computes = [both - alone for both, alone in zip(computes, updates, strict=True)]
-    for index, setting in enumerate(modules, 1):
-        race_row(f"{name}: update; torchrec {setting}", targets[0], [updates[0], updates[index], least])
+    for index, (setting, target) in enumerate(zip(modules, targets, strict=True), 1):
+        race_row(f"{name}: update; torchrec {setting}", target[0], [updates[0], updates[index], least])
         race_row(
-            f"{name}: compute; torchrec {setting}", targets[1], [computes[0], computes[index], least * WINDOW]
+            f"{name}: compute; torchrec {setting}", target[1], [computes[0], computes[index], least * WINDOW]
         )
 
 
@@ -128,5 +130,5 @@ if __name__ == "__main__":
     # It needs an old torchmetrics, so `make bench` installs the two into a folder of their own.
     sys.path.insert(0, str(Path(sys.prefix, "torchrec")))
     race_head()
-    race(sliced=False, targets=(25, 60))
-    race(sliced=True, targets=(100, 10))
+    race(False, (25, 60), (14, 120))
+    race(True, (100, 10), (8, 20))

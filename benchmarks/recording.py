@@ -79,7 +79,7 @@ def slow_down(scope: fm.Scope, run: Path, title: str, step: Work, reset: bool = 
     else:
         require_recorded(scope, run, 2 * TURNS * STEPS)
     slower = statistics.median(ratios) - 1
-    row(f"slow-down of 20 ms steps that {title}", f"{slower:.2%}", marked("2%", slower <= 0.02))
+    row(f"slow-down of 20 ms steps that {title}", f"{slower:.2%}", marked("1%", slower <= 0.01))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 #: With no proxy, whatever the environment says.
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -31,11 +32,20 @@ def running(command: Sequence[object], **options: Any) -> Iterator[subprocess.Po
 
 @contextmanager
 def server(*arguments: object, env: dict[str, str] | None = None) -> Iterator[tuple[int, str]]:
-    """Gives its process id and its address."""
+    """Gives its process id and the address that it prints."""
     command = [sys.executable, "-m", "fleetmetrics", "serve", *arguments, "--port", "0"]
-    with running(command, stdout=subprocess.PIPE, env={**os.environ, **(env or {})}) as process:
+    with running(
+        command, stdout=subprocess.PIPE, env={**os.environ, "FLEETMETRICS_TOKEN": "", **(env or {})}
+    ) as process:
         assert process.stdout
         yield process.pid, re.findall(r"http://\S+", process.stdout.readline())[0]
+
+
+def at(address: str, route: str) -> str:
+    """A route, which may have a query, with the token that the server's address holds."""
+    server, wanted = urlsplit(address), urlsplit(route)
+    query = "&".join(filter(None, [server.query, wanted.query]))
+    return server._replace(path=f"/{wanted.path}", query=query).geturl()
 
 
 def fetch(address: str) -> str:
@@ -65,8 +75,8 @@ def _program(name: str) -> str:
 def last_steps_drawn(driver: Any) -> list[int]:
     """The last step of each chart that the page has drawn."""
     return driver.execute_script(
-        "return [...document.querySelectorAll('.plot')].filter((plot) => plot.querySelector('.trace'))"
-        ".map((plot) => plot.data.at(-1).x.at(-1))"
+        "return [...document.querySelectorAll('#charts .plot')].filter((plot) => plot.querySelector('.line'))"
+        ".map((plot) => plot.drawn.lines.at(-1).step.at(-1))"
     )
 
 

@@ -39,7 +39,7 @@ WORKS: dict[str, Callable[[int], Work]] = {
     "`fleet.auc`, 4,096 buckets": lambda times: partial(fleet.auc, *np.ones((2, times * 4096))),
     "`fleet.auc`, 2^20 buckets": lambda times: partial(fleet.auc, *np.ones((2, times * 2**20))),
     "`fleet.compute`, 20 metrics": lambda times: partial(
-        fleet.compute, twenty_metrics(*clicks(4096), 5 * times)
+        fleet.compute, twenty_metrics(*clicks(4096, RANK), 5 * times)
     ),
     "`ExactAUC`, 10^7 rows": lambda times: partial(
         update_and_compute, fm.ExactAUC, *clicks(times * 10**7 // SIZE, RANK)

@@ -131,7 +131,7 @@ def computes(old: Any) -> None:
 
 if __name__ == "__main__" and fleet.worker_num() == 1:
     head("update", "sliced", "unsliced", "ratio", "at most")
-    updates("`CTR`, 200 integer keys", fm.CTR, "auc", np.arange(200) * 7919, 15)
+    updates("`CTR`, 200 integer keys", fm.CTR, "auc", np.arange(200) * 7919, 8)
     updates("`CTR`, 5,000 integer keys", fm.CTR, "auc", np.arange(5000) * 7919, 25)
     names = [f"country {number}" for number in range(200)]
     updates("`CTR`, 200 string keys, as objects", fm.CTR, "auc", np.array(names, object), 40)
@@ -141,7 +141,7 @@ if __name__ == "__main__" and fleet.worker_num() == 1:
     memory()
 elif __name__ == "__main__":
     with tempfile.TemporaryDirectory() as made:
-        first = fleet.util.all_gather(list(made.encode()))[0]
+        first = fleet.util.all_gather(list(made.encode()), ragged=True)[0]
         print(end="\n" * fleet.is_first_worker())
         computes(old_release(Path(bytes(first.tolist()).decode())))
         fleet.barrier_worker()

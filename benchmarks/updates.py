@@ -1,5 +1,8 @@
 """Updates, beside Paddle's C++ operator and torch.topk."""
 
+import statistics
+import subprocess
+import sys
 from functools import partial
 
 import numpy as np
@@ -9,7 +12,7 @@ import torch
 import fleetmetrics as fm
 from fleetmetrics import _kernels
 
-from .harness import clicks, in_turn, race_head, race_row, read_once, require_close
+from .harness import clicks, duration, in_turn, marked, race_head, race_row, read_once, require_close
 
 
 def histograms(kind: type[fm.AUC] | type[fm.CTR], target: float, rows: int) -> None:
@@ -38,6 +41,16 @@ def top_5() -> None:
     race_row("`Accuracy(k=5).update`, 256 x 1,000", 8, seconds)
 
 
+def start_up() -> None:
+    code = "import numpy, time; start = time.perf_counter(); import fleetmetrics; print(time.perf_counter() - start)"
+    seconds = statistics.median(
+        float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(21)
+    )
+    print(
+        f"\n`import fleetmetrics`, beyond numpy: {duration(seconds)}, {marked('at most 25 ms', seconds <= 0.025)}"
+    )
+
+
 if __name__ == "__main__":
     print(f"kernel: {_kernels.name}\n")
     race_head()
@@ -46,3 +59,4 @@ if __name__ == "__main__":
     for size in (256, 4096, 2**20):
         histograms(fm.CTR, 1, size)
     top_5()
+    start_up()

@@ -1,7 +1,7 @@
 # One job of 4 ranks across two containers, over TCP. From the project's root:
 #   docker compose -f docker/compose.yaml up --build
 # No SSH is used, so there is no key or password. See node.sh.
-# To watch its run at http://127.0.0.1:8765, set FLEETMETRICS_TOKEN and put `--profile watch` before `up`.
+# To watch its run, put `--profile watch` before `up`, and open the address that `watch` prints.
 x-node: &node
   build:
     context: ..
@@ -27,7 +27,7 @@ services:
   watch:
     <<: *node
     profiles: [watch]
-    # Inside a container it must listen on every address, and so it needs the token.
+    # Inside a container it must listen on every address. It makes a token, unless the variable gives one.
     command: [fleetmetrics, serve, /job/runs, --host, 0.0.0.0]
     environment: [FLEETMETRICS_TOKEN]
     networks: [default]

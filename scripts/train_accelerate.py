@@ -34,10 +34,9 @@ def main() -> None:
             optimizer.step()
 
     metric = fm.Accuracy()
-    is_real = fleet.shard_mask(len(test_rows), chunk=BATCH)
     with torch.no_grad():
-        for index, (x, y) in enumerate(test_loader):
-            metric.update(model(x), y, weight=is_real[index * BATCH :][: len(y)])
+        for (x, y), is_real in fleet.unpadded(test_loader):
+            metric.update(model(x), y, weight=is_real)
     figures = fleet.compute(metric)
     accelerator.print(f"acc {figures['acc']:.6f}  rows {figures['count']}")
     accelerator.save(layers.state_dict(), "digits.pt")

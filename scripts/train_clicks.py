@@ -55,6 +55,7 @@ def main() -> None:
     )
     weights = np.random.default_rng(2).normal(0, 0.15, FEATURES + 1)
     scope = fm.Scope({"click": fm.ErrorBars(fm.CTR()), "land": fm.Sliced(fm.AUC(), by="country")})
+    config = {"learning_rate": args.learning_rate, "batch": BATCH, "ranks": fleet.worker_num()}
 
     for step in range(1, args.steps + 1):
         features, click, user, country = impressions(rng, step > args.steps / 3)
@@ -62,7 +63,7 @@ def main() -> None:
         time.sleep(args.seconds * (1.5 if is_slow else 1))
         scope.observe(pred=pred, label=click, unit=user, country=country)
         if step % RECORD_EVERY == 0:  # Before the job's own collective, which would hide who is slow.
-            fleet.record(scope, args.run, step=step, reset=True)
+            fleet.record(scope, args.run, step=step, reset=True, config=config)
         gradient = features.T @ (pred - click) / (BATCH * fleet.worker_num())
         MPI.COMM_WORLD.Allreduce(MPI.IN_PLACE, gradient)
         weights -= args.learning_rate * gradient

@@ -2,8 +2,9 @@
 
 mpirun -n 2 python scripts/train_preemptible.py --checkpoints ckpt
 
-After SIGTERM to any rank, all ranks stop at one step, save, and exit with status 75. Run it again, on any
-number of ranks, and it carries on. At the end it prints its figures as one line of JSON.
+After SIGTERM to any rank, all ranks stop at one step, save, leave the file `stopped` beside the checkpoints,
+and exit with status 75. Run it again, on any number of ranks, and it carries on. At the end it prints its figures as
+one line of JSON.
 """
 
 import argparse
@@ -91,6 +92,8 @@ def main() -> int:
             save(scope, weights, step, args.checkpoints)
         if stop and step < args.steps:
             report(f"stopped at step {step}")
+            # For the batch script. With -K, srun kills the slower tasks and gives their signal, and not this status.
+            (args.checkpoints / "stopped").touch()
             return os.EX_TEMPFAIL
 
     report(json.dumps(fleet.compute(scope)))

@@ -1,9 +1,8 @@
-"""The digits with Hugging Face's Trainer, which hands every rank all the rows of an evaluation.
+"""The digits with Hugging Face's Trainer. Each rank scores its own rows, and no logits are gathered.
 
 torchrun --standalone --nproc-per-node 2 scripts/train_transformers.py
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,6 +10,7 @@ from sklearn.datasets import load_digits
 from transformers import Trainer, TrainingArguments
 
 import fleetmetrics as fm
+from fleetmetrics.transformers import TrainerMetrics
 
 TRAINING_ROWS = 1280
 
@@ -25,32 +25,29 @@ class Digits(torch.nn.Module):  # type: ignore[misc]
         return {"loss": torch.nn.functional.cross_entropy(logits, labels), "logits": logits}
 
 
-def figures_of(gathered: Any) -> dict[str, float]:
-    metric = fm.Accuracy()
-    metric.update(gathered.predictions, gathered.label_ids)
-    # These are all the rows. fleet.compute would count them once for each rank.
-    return metric.compute_local()
-
-
-def main(compute_metrics: Callable[[Any], dict[str, float]] = figures_of) -> None:
+def main() -> None:
     pixels, digits = map(torch.as_tensor, load_digits(return_X_y=True))
     rows = [{"pixels": x.float() / 16, "labels": y} for x, y in zip(pixels, digits, strict=True)]
     torch.manual_seed(0)
+    model, train_rows, test_rows = Digits(), rows[:TRAINING_ROWS], rows[TRAINING_ROWS:]
+    arguments = TrainingArguments(
+        "trainer",
+        use_cpu=True,
+        learning_rate=0.02,
+        per_device_train_batch_size=64,
+        per_device_eval_batch_size=64,
+        save_strategy="no",
+        report_to=[],
+        disable_tqdm=True,
+    )
+    metrics = TrainerMetrics(fm.Accuracy())
     trainer = Trainer(
-        Digits(),
-        TrainingArguments(
-            "trainer",
-            use_cpu=True,
-            learning_rate=0.02,
-            per_device_train_batch_size=64,
-            per_device_eval_batch_size=64,
-            save_strategy="no",
-            report_to=[],
-            disable_tqdm=True,
-        ),
-        train_dataset=rows[:TRAINING_ROWS],
-        eval_dataset=rows[TRAINING_ROWS:],
-        compute_metrics=compute_metrics,
+        model,
+        arguments,
+        train_dataset=train_rows,
+        eval_dataset=test_rows,
+        compute_metrics=metrics,
+        preprocess_logits_for_metrics=metrics.preprocess_logits_for_metrics,
     )
     trainer.train()
     figures = trainer.evaluate()

@@ -34,7 +34,13 @@ def assert_same(figures, expected, rel=1e-12):
     assert {name: type(value) for name, value in figures.items()} == {n: type(v) for n, v in expected.items()}
 
 
+def without_marks(state):
+    """Marks say where rows are from, and are random."""
+    return {name: array for name, array in state.items() if not name.endswith(":marks")}
+
+
 def assert_same_state(state, expected):
+    state, expected = without_marks(state), without_marks(expected)
     assert state.keys() == expected.keys()
     for name in state:
         np.testing.assert_array_equal(state[name], expected[name], name)
@@ -93,6 +99,14 @@ def classes(rng, n):
 
 def values(rng, n):
     return {"value": rng.normal(3, 2, n)}
+
+
+def losses(rng, n):
+    return {"value": rng.exponential(2, n)}
+
+
+def verdicts(rng, n):
+    return {"value": (rng.random(n) < 0.3).astype(np.int64)}
 
 
 def probabilities(rng, n):
@@ -162,6 +176,8 @@ CASES = {
     "multilabel": Case(lambda: fm.MultiLabel(3), tags),
     "calibration": Case(fm.Calibration, probabilities),
     "perplexity": Case(fm.Perplexity, classes),
+    "perplexity-losses": Case(lambda: fm.Perplexity(from_losses=True), losses),
+    "pass-at-k": Case(lambda: fm.PassAtK(k=(1, 3)), plus(verdicts, group=np.arange(8))),
     "quantiles": Case(fm.Quantiles, values),
     "r2": Case(lambda: fm.R2(outputs=2), targets),
     "ranking": Case(lambda: fm.Ranking(k=(1, 5)), plus(graded, group=np.arange(40))),
@@ -200,10 +216,10 @@ CASES = {
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES.keys())
 
 
-def whole_scope(where=slice(None)):
+def whole_scope(where=slice(None), seed=5):
     """Every built-in metric, and each kind of counter."""
     scope = fm.Scope(
-        {name: case.fed(case.rows(5, 60), where) for name, case in CASES.items() if case.built_in}
+        {name: case.fed(case.rows(seed, 60), where) for name, case in CASES.items() if case.built_in}
     )
     scope["inner"] = inner = fm.Scope()
     for value in np.arange(60)[where]:

@@ -28,6 +28,13 @@ def attempt(call):
     except fm.FleetMetricsError as error:
         say(f"{type(error).__name__}:", error)
 
+def signal_that(event):
+    open(event, "w").close()
+
+def wait_for(*events):
+    while not all(map(os.path.exists, events)):
+        time.sleep(0.005)
+
 def start_clock():
     say("clock", time.time())
 """
@@ -54,7 +61,8 @@ class Outcome:
         return self
 
     def quiet(self):
-        assert self.ok().err == ""
+        # On a busy machine, srun says that it waits for the job before.
+        assert re.sub(r"srun: job \d+ (queued|has been allocated).*\n", "", self.ok().err) == ""
         return self
 
 

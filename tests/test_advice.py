@@ -48,12 +48,10 @@ def test_two_columns_of_logits(shape, from_logits):
 
 
 @pytest.mark.parametrize("shape", [(1200,), (40, 30)])
-def test_two_tasks_side_by_side_are_doubted(kernel, shape):
+def test_two_tasks_side_by_side_are_refused(kernel, shape):
     tasks, label = np.random.default_rng(1).random((*shape, 2)), np.arange(1200).reshape(shape) % 2
     for metric, more in ((fm.AUC(), {}), (fm.Sliced(fm.CTR()), {"by": label})):
-        with pytest.warns(RuntimeWarning, match="do not sum to 1"):
-            figures = metric(tasks, label, **more)
-        assert figures["auc"] == fm.AUC()(tasks[..., 1], label)["auc"]
+        assert "give each column to a metric of its own" in refusal(metric, tasks, label, **more)
 
 
 def test_two_classes_are_not_doubted_for_rounding_or_padding(kernel):

@@ -1,16 +1,19 @@
 """An update is whole or absent, wherever a signal handler or an exception lands in it."""
 
 import contextlib
+import functools
+import gc
 import itertools
+import linecache
 import signal
 import sys
+import threading
 
 import numpy as np
 import pytest
 
 import fleetmetrics as fm
 from fleetmetrics import _kernels, fleet
-from fleetmetrics._state.change import LOCK
 
 from .cases import CASES, assert_same, assert_same_state
 from .launching import run_alone
@@ -29,44 +32,87 @@ NAMES = [
 ]
 
 
-def interrupted(work, handler, at):
-    """Run `work`, with a signal arriving before its line number `at`. Gives whether it had that many lines."""
-    lines = itertools.count()
+def at_each_line(work, call):
+    """Run `work`, and `call` before each line at which a signal could arrive."""
 
     def trace(frame, event, argument):
-        if event == "line" and next(lines) == at:
-            signal.raise_signal(signal.SIGUSR1)
+        # A `with` line comes again where its block ends. Raising there skips `__exit__`, which no real signal can.
+        if event == "line" and not is_with(frame.f_code.co_filename, frame.f_lineno):
+            call()
         return trace if "numpy" not in frame.f_code.co_filename else None
 
-    usual, was_held = signal.signal(signal.SIGUSR1, handler), LOCK._is_owned()
+    gc.disable()  # Or the signal might land in the finalizer of some other test's object.
     sys.settrace(trace)
     try:
         work()
     finally:
         sys.settrace(None)
+        gc.enable()
+
+
+@functools.cache
+def is_with(file, line):
+    return linecache.getline(file, line).lstrip().startswith("with ")
+
+
+def interrupted(work, handler, at):
+    """Run `work`, with a signal arriving before its line number `at`. Gives whether it had that many lines."""
+    lines, usual = itertools.count(), signal.signal(signal.SIGUSR1, handler)
+    try:
+        at_each_line(work, lambda: next(lines) == at and signal.raise_signal(signal.SIGUSR1))
+    finally:
         signal.signal(signal.SIGUSR1, usual)
-        # A tracer can also raise where a `with` block ends, which no real signal can. That skips the release.
-        while LOCK._is_owned() and not was_held:
-            LOCK.release()
     return next(lines) > at
 
 
 def points(work, most=16):
     """Lines of `work` to interrupt: a seeded sample, and the last few, where the state changes."""
-    lines = []
-    sys.settrace(
-        lambda frame, *_: (
-            None if "numpy" in frame.f_code.co_filename else lambda _, event, __: lines.append(event)
-        )
-    )
-    try:
-        work()
-    finally:
-        sys.settrace(None)
-    count = lines.count("line")
+    lines = itertools.count()
+    at_each_line(work, lines.__next__)
+    count = next(lines)
     return sorted(
         {*np.random.default_rng(0).integers(0, count, most).tolist(), *range(max(count - 8, 0), count)}
     )
+
+
+def assert_not_locked(metric, seconds=20):
+    """Only another thread can see a lock that this one has kept, since the lock is reentrant."""
+    states = []
+    reader = threading.Thread(target=lambda: states.append(metric.state_dict()), daemon=True)
+    reader.start()
+    reader.join(seconds)
+    assert states, "another thread cannot read the metric"
+
+
+def test_a_held_lock_is_seen():
+    class Probing(fm.Mean):
+        def update(self, value):
+            assert_not_locked(self, 0.05)
+
+    with pytest.raises(AssertionError, match="another thread cannot read"):
+        (metric := Probing()).update([1])
+    assert_not_locked(metric)
+
+
+CALLS = {
+    "update": lambda scope: scope["ctr"].update([0.5], [1]),
+    "observe": lambda scope: scope.observe([0.5], [1], by=[1]),
+    "counter": lambda scope: scope["steps"].update(1),
+    "compute": lambda scope: fleet.compute(scope, reset=True),
+    "state_dict": lambda scope: scope.load_state_dict(scope.state_dict()),
+    "merge": lambda scope: scope["ctr"].merge(fm.CTR(num_thresholds=4)),
+    "reset": lambda scope: scope.reset(),
+}
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS.keys())
+def test_no_interrupted_call_keeps_the_lock(call):
+    scope = fm.Scope({"ctr": fm.CTR(num_thresholds=4), "slices": fm.Sliced(fm.Accuracy())})
+    scope.counter("steps"), call(scope)
+    for line in points(lambda: call(scope), 40):
+        with contextlib.suppress(KeyboardInterrupt):
+            interrupted(lambda: call(scope), signal.default_int_handler, line)
+        assert_not_locked(scope)
 
 
 def job(name):
@@ -112,6 +158,7 @@ def test_a_handler_that_reads_and_then_raises(name, both_kernels):
 
         with contextlib.suppress(KeyboardInterrupt):
             interrupted(update, handler, line)
+        assert_not_locked(metric)
         left.append(metric.compute_local())
     assert all(is_same(each, before) or is_same(each, after) for each in seen + left)
     assert any(is_same(each, before) for each in left)
@@ -123,6 +170,7 @@ def test_a_handler_that_takes_the_rows_out(name):
     for line in at:
         (metric, update), taken = job(name), []
         interrupted(update, lambda *_: taken.append(fleet.compute(metric, reset=True)), line)  # noqa: B023
+        assert_not_locked(metric)
         taken.append(metric.compute_local())
         counts = [figure for figure in after if figure.endswith("count")]
         assert {n: sum(each.get(n, 0) for each in taken) for n in counts} == {n: after[n] for n in counts}
@@ -217,12 +265,15 @@ def test_running_out_of_memory(tmp_path):
     assert run_alone(tmp_path, source).quiet().said(0) == ["[(0, 0, 0), (200000, 200000, 40, 200000)]"]
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "name", ["accuracy", "auc", "precision", "mean", "exact", "sliced", "windowed", "declared"]
 )
 def test_weights_whose_sum_passes_float64_are_refused(name, tmp_path):
     case = CASES[name]
     rows = case.rows(0, 5, weighted=False)
+    if name == "mean":  # The weights must pass the range before the values do.
+        rows["value"] /= 10
     metric = case.make()
     metric.update(**rows, weight=2e307 if name != "declared" else 1e307)
     before = metric.state_dict()

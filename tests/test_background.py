@@ -13,34 +13,53 @@ import pytest
 
 import fleetmetrics as fm
 from fleetmetrics import fleet
-from fleetmetrics._engine import intake
-from fleetmetrics._state.pending import PENDING
+from fleetmetrics._core import intake
 
 from .cases import CASES, Spread, assert_same, assert_same_state, every_case
 from .launching import run, write_job
-from .test_all_or_nothing import interrupted, points
+from .memory import bytes_of_arrays
+from .test_all_or_nothing import assert_not_locked, interrupted, points
 
 PRED, LABEL = np.array([0.25, 0.5, 0.75]), np.array([0, 1, 1])
 
 
-@pytest.fixture(autouse=True)
-def nothing_is_left():
-    yield
-    left = list(PENDING)
-    PENDING.clear()
-    assert not left
+THREAD = "fleetmetrics-background"
 
 
 @pytest.fixture
 def idle(monkeypatch):
     """The thread never gets round to any batch."""
-    intake._wind_up()
+    intake._wind_up()  # An earlier test's thread may still be looking for work, and would take this test's.
     monkeypatch.setattr(intake, "_wake_worker", lambda: True)
 
 
+def noting(seen):
+    """A metric that lists each batch's first value, with the thread that added it."""
+
+    class Noting(Spread):
+        def update(self, value):
+            seen.append((value[0], threading.current_thread().name))
+
+    return Noting()
+
+
 def wait_for_thread():
-    for ticket in list(PENDING):
-        ticket.wait_until_done()
+    """It takes the batches of all metrics in order, so the earlier ones are done once it takes a new one."""
+    last, deadline = fm.Background(noting(seen := [])), time.monotonic() + 30
+    last.update([0])
+    while not seen:
+        assert time.monotonic() < deadline, "the thread takes no batch"
+        time.sleep(0.001)
+    last.state_dict()
+
+
+def test_while_the_thread_is_idle_the_reader_adds_the_batches(idle):
+    behind = fm.Background(noting(seen := []))
+    behind.update([1]), behind.update([2])
+    time.sleep(0.05)
+    assert not seen
+    behind.state_dict()
+    assert seen == [(step, threading.current_thread().name) for step in (1, 2)]
 
 
 @every_case
@@ -52,23 +71,16 @@ def test_figures_are_those_of_the_metric_though_the_job_overwrites_its_arrays(ca
         behind.update(**rows)
         for column in rows.values():
             column[...] = column[::-1] if column.dtype.kind == "U" else 0
-    assert len(PENDING) == 5
     assert_same(behind.compute_local(), direct.compute_local())
 
 
 def test_the_thread_adds_batches_in_order_with_no_read():
-    seen = []
-
-    class Noting(Spread):
-        def update(self, value):
-            seen.append((value[0], threading.current_thread().name))
-
-    behind = fm.Background(Noting(), max_pending=3)
+    behind = fm.Background(noting(seen := []), max_pending=3)
     for step in range(30):
         behind.update([step])
-        assert len(PENDING) <= 3
+        assert step + 1 - len(seen) <= 3
     wait_for_thread()
-    assert seen == [(step, "fleetmetrics-background") for step in range(30)]
+    assert seen == [(step, THREAD) for step in range(30)]
 
 
 def test_threads_that_update_and_reset_lose_no_row():
@@ -170,12 +182,13 @@ def test_a_direct_update_keeps_its_place_in_a_window(idle):
 
 
 def test_entries_are_in_the_background_and_other_state_waits_for_nothing(idle):
-    behind, other = fm.Background(fm.Scope({"loss": fm.Mean()})), fm.Windowed(fm.Mean(), 2)
-    behind["loss"].update(2.0)
+    behind = fm.Background(fm.Scope({"loss": fm.Mean(), "own": noting(seen := [])}))
+    other = fm.Windowed(fm.Mean(), 2)
+    behind["loss"].update(2.0), behind["own"].update([2.0])
     behind.counter("steps").update(1)
     behind["steps"] += 1
     other.update(1.0), other.compute_local(), float(behind["steps"])
-    assert len(PENDING) == 1 and list(behind) == ["loss", "steps"] and "loss" in behind
+    assert not seen and list(behind) == ["loss", "own", "steps"] and "loss" in behind
     assert behind.compute_local(only=["*/mean", "steps"]) == {"loss/mean": 2, "steps": 2}
 
 
@@ -216,16 +229,15 @@ def test_pending_class_scores_are_a_few_numbers_a_row(class_axis, idle, kernel):
     rng, direct, behind = np.random.default_rng(0), make(), fm.Background(make())
     scores, label = rng.normal(size=(4, 8, 500)), rng.integers(0, 500, (4, 8))
     label[0, :3], scores[1, 1, 7], scores[0, 0] = -100, np.nan, np.nan
-    for each in (direct, behind):
-        each.observe(np.moveaxis(scores, -1, class_axis), label, by=list("abab"))
-    assert len(pickle.dumps(next(iter(PENDING))._parcel)) < scores.nbytes / 40
+    pred = np.moveaxis(scores, -1, class_axis)
+    direct.observe(pred, label, by=list("abab"))
+    assert 0 < bytes_of_arrays(lambda: behind.observe(pred, label, by=list("abab"))) < scores.nbytes / 40
     assert_same(behind.compute_local(), direct.compute_local())
 
 
 def test_a_bad_batch_raises_at_the_next_update_which_keeps_its_own():
-    behind = fm.Background(fm.AUC())
+    behind = fm.Background(fm.AUC(), max_pending=1)  # So each update waits for the one before.
     behind.update(PRED, LABEL), behind.update(PRED, [0, 1, 7])
-    wait_for_thread()
     with pytest.raises(fm.InputError, match=r"batch 1, counting from 0: label holds 7 at row 2.*2, is kept"):
         behind.update(PRED, LABEL)
     assert behind.compute_local()["count"] == 6
@@ -322,6 +334,7 @@ def test_a_signal_handler_sees_whole_batches_and_none_counts_twice(name, during,
 
         with contextlib.suppress(KeyboardInterrupt):
             interrupted(work, handler, at)
+        assert_not_locked(behind)
         require_whole(behind.state_dict())
 
 

@@ -18,17 +18,22 @@ UPDATES = [
     (fm.AUC, ([0.5, 0.5], [[0, 1], [1, 0]]), r"label has shape \(2, 2\)"),
     (fm.AUC, (["0.5"], [1]), "pred holds '0.5' at row 0"),
     (fm.AUC, ([0.5j], [1]), "real numbers"),
+    (fm.AUC, ([-0.5, -2], [0, 1]), "For log-probabilities, pass their exp"),
+    (fm.AUC, ([0.5] * 3, [0, 1, 2]), "For more than two classes, use MulticlassAUC"),
+    (fm.PrecisionRecall, ([0, 2], [0, 1]), "pred holds 2 at row 1.*num_classes"),
+    (fm.Accuracy, ([-1, 1], [0, 1]), "If -1 is the negative class, pass pred > 0"),
+    (fm.Regression, ([1, 2], 0), "label is one value. Repeat it"),
     (fm.AUC, (None, [1]), "pred is None"),
     (fm.AUC, ([[0.5], [0.5, 0.5]], [1, 1]), "pred .* cannot be read"),
     (fm.Accuracy, (np.ma.array(np.eye(2), mask=[[0, 0], [0, 1]]), [1, 1]), "masked in only a part of row 1"),
     (fm.AUC, ([0.5, 0.5], [1, None]), "label holds nan at row 1.*nan_policy"),
     (fm.AUC, ([0.5, 0.5], [1, 1], [1, None]), "weight holds nan at row 1.*nan_policy"),
     (fm.AUC, ([None, 1, "x"], [1, 1, 1]), "pred holds 'x' at row 2"),
-    (fm.AUC, ([[0.5, 0.5], [0.5, 7]], [[1, 1], [1, 1]]), r"pred holds 7.0 at row \(1, 1\)"),
+    (fm.AUC, ([[0.5, 0.5, 0], [0.5, 7, 0]], np.ones((2, 3))), r"pred holds 7.0 at row \(1, 1\)"),
     (lambda: fm.AUC(from_logits=True), (np.zeros((2, 2)), [0, 1]), "one column"),
     (fm.Accuracy, (np.eye(3), [0, 1, 3]), "label holds 3 at row 2.*0 to 2"),
     (fm.Accuracy, (np.eye(3), [0, 1.5, 2]), "label holds 1.5 at row 1"),
-    (fm.Accuracy, (np.eye(3), np.eye(3)), r"label has shape \(3, 3\)"),
+    (fm.Accuracy, (np.eye(3), np.eye(3)), r"have shape \(3, 3\)"),
     (fm.Accuracy, ([[0, 1], [nan, 1]], [1, 1]), "pred holds nan at row 1"),
     (fm.Accuracy, ([2.5, -1.0], [1, 0]), "pred holds 2.5 at row 0.*threshold=0"),
     (fm.Accuracy, ([1, -100], [1, 0]), "pred holds -100 at row 1"),
@@ -130,3 +135,10 @@ def test_states_with_other_options_do_not_merge():
 def test_there_is_no_compute():
     with pytest.raises(AttributeError, match=r"compute_local\(\).*fleet.compute"):
         fm.AUC().compute()
+
+
+@pytest.mark.parametrize("wrap", [lambda metric: metric, fm.ErrorBars])
+@pytest.mark.parametrize("row", [{"a": 1}, object(), {1}])
+def test_a_list_of_objects_is_named_as_no_numbers(wrap, row):
+    with pytest.raises(fm.InputError, match=r"value holds .* at row 0"):
+        wrap(fm.Mean()).update([row, row])

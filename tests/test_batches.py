@@ -1,13 +1,12 @@
 """Batches as models and tables give them: with more axes or none, and with masked or missing elements."""
 
-from functools import partial
+from functools import partial, wraps
 
 import numpy as np
 import pytest
 
 import fleetmetrics as fm
 from fleetmetrics import _kernels
-from fleetmetrics._engine.declared import Declared
 
 from .cases import CASES, assert_same
 
@@ -69,7 +68,8 @@ def test_a_rows_weight_and_keys_cover_its_elements(case):
 def test_contiguous_batches_of_any_shape_reach_the_fused_kernel(name, monkeypatch):
     case, rows = CASES[name], CASES[name].rows(3, 24)
     expected = outcome(case, rows)
-    monkeypatch.setattr(Declared, "_read_terms", lambda *_: pytest.fail("the kernel declined"))
+    kind = type(case.make())
+    monkeypatch.setattr(kind, "terms", wraps(kind.terms)(lambda *_: pytest.fail("the kernel declined")))
     rows = folded(rows, (2, 3, 4))
     assert_same(outcome(case, rows), expected)
     assert outcome(case, {**rows, "weight": [1, 0]})["count"] == 12
@@ -114,7 +114,11 @@ def test_gaps_in_lists_and_along_a_class_axis():
         rng.random((2, 5)) < 0.4,
     )
     masked = np.ma.array(pred, mask=np.stack([is_masked] * 2, -1)).transpose(0, 2, 1)
-    for make in (fm.Accuracy, fm.Perplexity, partial(fm.MulticlassAUC, 2), fm.Calibration):
+    assert_same(
+        fm.Perplexity(class_axis=1)(masked * 2, label),
+        fm.Perplexity()(pred[~is_masked] * 2, label[~is_masked]),
+    )
+    for make in (fm.Accuracy, partial(fm.MulticlassAUC, 2), fm.Calibration):
         assert_same(make(class_axis=1)(masked, label), make()(pred[~is_masked], label[~is_masked]), rel=1e-9)
     assert fm.MultiLabel(2)([[0.9, 1.00001], [0.2, 0.1], [0.3, 0.2]], [[1, 1], [0, 0], [0, 0]])["auc"] == 1
 

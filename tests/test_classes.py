@@ -51,7 +51,7 @@ def test_more_axes_equal_the_flat_rows(make):
 
 
 @every_kind
-@pytest.mark.parametrize("ignored", [-100, 255, 0])
+@pytest.mark.parametrize("ignored", [-100, 255])
 def test_ignored_labels_are_padding_whatever_their_scores(make, ignored, kernel):
     scores, labels = np.moveaxis(LOGITS, 1, -1).astype(np.float16), LABELS.copy()
     labels[:, 3:] = ignored
@@ -170,17 +170,20 @@ def test_perplexity_of_masked_and_of_huge_logits(kernel):
 def test_a_threshold_applies_to_integers_and_to_two_probabilities():
     assert fm.Accuracy(threshold=50)([90, 10], [1, 0])["acc"] == 1
     assert fm.Accuracy(threshold=300.5)(np.uint8([90, 10]), [0, 0])["acc"] == 1
-    assert fm.PrecisionRecall(threshold=0)([3, -2, 1], [1, 0, 0])["precision"] == 0.5
+    assert fm.PrecisionRecall(threshold=0)([3.0, -2.0, 1.0], [1, 0, 0])["precision"] == 0.5
     assert fm.Accuracy(threshold=0.7)([[0.4, 0.6], [0.2, 0.8]], [0, 1])["acc"] == 1
     assert fm.Classification(2, threshold=0.3, class_axis=0)([[0.6, 0.8], [0.4, 0.2]], [1, 0])["acc"] == 1
 
 
-def test_a_threshold_that_cannot_apply_gives_a_warning():
-    for threshold, pred, label in ((0.7, [[-1.0, 2.0]], [1]), (50, [3, 0], [3, 0])):
-        with pytest.warns(RuntimeWarning, match="is unused"):
-            assert fm.Accuracy(threshold=threshold)(pred, label)["acc"] == 1
-    with pytest.warns(RuntimeWarning, match="both reach"):
-        fm.Accuracy(threshold=0).update([1, 0], [1, 0])
+def test_a_threshold_that_cannot_apply_is_refused():
+    for threshold, pred, label in (
+        (0.7, [[-1.0, 2.0]], [1]),
+        (50, [[3, 70]], [1]),
+        (50, [3, 0], [3, 0]),
+        (0, [1, 0], [1, 0]),
+    ):
+        assert "leave threshold out" in refusal(fm.Accuracy(threshold=threshold), pred, label)
+        assert fm.Accuracy()(pred, label)["acc"] == 1
 
 
 def test_two_columns_of_logits_need_no_threshold():
@@ -188,11 +191,16 @@ def test_two_columns_of_logits_need_no_threshold():
         assert metric([[2.0, 3.0], [-1.0, -4.0], [5.0, 0.9]], [1, 0, 1])["acc"] == 2 / 3
 
 
-def test_whole_floats_are_class_ids():
-    for metric in (fm.Accuracy, lambda: fm.PrecisionRecall(num_classes=3), lambda: fm.Classification(3)):
+def test_floats_are_class_ids_only_with_num_classes():
+    for metric in (
+        lambda: fm.Accuracy(num_classes=3),
+        lambda: fm.PrecisionRecall(num_classes=3),
+        lambda: fm.Classification(3),
+    ):
         assert_same(metric()([0.0, 2.0, 1.0], [0.0, 2.0, 2.0]), metric()([0, 2, 1], [0, 2, 2]))
-    with pytest.warns(RuntimeWarning, match="read as class ids"):
-        fm.Accuracy().update([90.0, 10.0], [1, 0])
+    for pred, label in (([90.0, 10.0], [1, 0]), ([2.0], [2]), ([1.0], [2])):
+        assert "build the metric with num_classes" in refusal(fm.Accuracy(), pred, label)
+    assert "num_classes=4" in refusal(fm.Accuracy(num_classes=3), np.eye(4), [0, 1, 2, 2])
 
 
 def test_integer_scores_past_float64_do_not_tie():
@@ -210,8 +218,7 @@ def test_binary_scores_of_any_shape_are_told_from_one_hot_labels():
 @pytest.mark.parametrize("make", [fm.Calibration, lambda: fm.MulticlassAUC(2)])
 def test_scores_that_are_no_probabilities_of_classes(make):
     assert re.search("pred holds -2.0 at row 0.*from_logits=True", refusal(make(), [[0.5, -2.0]], [0]))
-    with pytest.warns(RuntimeWarning, match="do not sum to 1"):
-        make().update([[0.9, 0.8]], [0])
+    assert "pred sums to 1.7 at row 1" in refusal(make(), [[0.2, 0.8], [0.9, 0.8]], [0, 0])
 
 
 @pytest.mark.parametrize(

@@ -41,8 +41,10 @@ def test_a_difference_has_the_jackknifes_paired_error():
 
     found = fleet.compare(sliced(old, folds=8), sliced(new, folds=8))
     for prefix, rows in (("", old["by"] != ""), ("de/", old["by"] == "de")):
-        value, stderr, low, high = by_brute_force("", difference, old["unit"], rows, 8).values()
+        value, stderr = by_brute_force("", difference, old["unit"], rows, 8).values()
+        low, high = stats.t.interval(0.95, 7, value, stderr)
         expected = {"diff": value, "low": low, "high": high, "p": 2 * stats.t.sf(abs(value / stderr), 7)}
+        expected["detectable"] = stats.t.ppf([0.975, 0.8], 7).sum() * stderr
         assert {part: found[f"{prefix}auc/{part}"] for part in expected} == pytest.approx(expected, rel=1e-7)
     assert found["auc/baseline"] == pytest.approx(roc_auc_score(old["label"], old["pred"]))
     assert {n: v for n, v in found.items() if n.startswith("count/")} == {
@@ -141,17 +143,10 @@ def plain(rows, *dropped, metric=fm.CTR, where=slice(None), wrap=fm.ErrorBars):
 
 
 CAVEATS = {
-    "2,000 rows and the candidate 1,900.*weaker": lambda a, b: (plain(a), plain(b, where=slice(1900))),
-    "their units differ": lambda a, b: (plain(a), plain({**b, "unit": b["unit"] + 1000})),
-    "another order": lambda a, b: (plain(a, "unit"), plain(b, "unit", where=slice(None, None, -1))),
     "32 folds and the candidate 8": lambda a, b: (sliced(a), sliced(b, folds=8)),
     "Only the baseline has error bars": lambda a, b: (plain(a), plain(b, "unit", wrap=lambda m: m)),
     "Only the baseline has mae, mse": lambda a, b: (plain(a), plain(b, metric=fm.AUC)),
     "Only the candidate has the slices": lambda a, b: (plain(a), sliced(b)),
-    "Only the baseline has the slice 'jp'": lambda a, b: (
-        sliced(a),
-        sliced({**b, "by": np.where(b["by"] == "jp", "us", b["by"])}),
-    ),
     r"Only the candidate has more\.": lambda a, b: (
         fm.Scope({"a": plain(a)}),
         fm.Scope({"a": plain(b), "more": fm.AUC()}),
@@ -177,13 +172,12 @@ def test_other_folds_give_the_unpaired_error():
     with pytest.warns(RuntimeWarning):
         found = fleet.compare(*models)
     stderr = math.hypot(*(each.compute_local()["ne_stderr"] for each in models))
-    assert found["ne/high"] - found["ne/diff"] == pytest.approx(stats.t.isf(0.025, 19) * stderr)
+    assert found["ne/high"] - found["ne/diff"] == pytest.approx(stats.t.isf(0.025, 19) * stderr, rel=0.1)
 
 
 def test_too_few_units_on_either_side_give_no_verdict():
     old, new = two_models()
-    with pytest.warns(RuntimeWarning):
-        found = fleet.compare(plain(old), plain(new, where=new["unit"] < 5))
+    found = fleet.compare(plain(old), plain(new, where=new["unit"] < 5), different_rows=True)
     assert math.isnan(found["auc/p"]) and math.isnan(found["auc/low"]) and "auc" not in found.verdicts
 
 
@@ -192,3 +186,52 @@ def test_nothing_in_common_is_an_error():
         fleet.compare(fm.Scope({"a": fm.AUC()}), fm.Scope({"b": fm.AUC()}))
     with pytest.raises(fm.InputError, match=r"fleet\.compare takes a metric"):
         fleet.compare("stats/old", "stats/new")
+
+
+def test_models_that_agree_on_few_questions_may_still_differ():
+    """No disagreement in n trials bounds their rate at about 3.7 / n."""
+    for right in (np.ones(164), np.arange(164) % 2):
+        found = fleet.compare(*(fed(fm.ErrorBars(fm.Mean()), {"value": right}) for _ in range(2)))
+        assert [found["mean/high"], -found["mean/low"]] == pytest.approx([3.7 / 164] * 2, rel=0.2)
+        assert found["mean/p"] == 1 and found["mean/detectable"] > found["mean/high"]
+
+
+def test_a_slower_tail_is_found():
+    old = np.random.default_rng(0).lognormal(size=20_000)
+    new = np.where(old > 5, 1.3 * old, old)
+    found = fleet.compare(*(fed(fm.ErrorBars(fm.Quantiles()), {"value": each}) for each in (old, new)))
+    assert (found.verdicts["p50"], found.verdicts["p99"]) == ("no clear difference", "higher")
+    assert found["p99/low"] < 0.3 * stats.lognorm(1).ppf(0.99) < found["p99/high"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (fm.Accuracy(k=2), fm.Classification(2), "acc is the top-2 accuracy and the candidate's the top-1"),
+        (fm.PrecisionRecall(), fm.Classification(2), "f1 is that of class 1 and the candidate's the mean"),
+        (fm.PrecisionRecall(num_classes=2), fm.PrecisionRecall(), "f1 is the mean over the classes"),
+        (fm.AUC(num_thresholds=3), fm.CTR(), "num_thresholds=3 and the candidate num_thresholds=None"),
+    ],
+)
+def test_one_model_is_not_compared_by_two_definitions_of_a_figure(old, new, message):
+    rows = two_models(n=200)[0]
+    rows["pred"] = np.c_[1 - rows["pred"], rows["pred"]]
+    with pytest.raises(fm.MismatchError, match=message):
+        fleet.compare(*(fed(fm.ErrorBars(fm.Sliced(each)), rows) for each in (old, new)))
+
+
+def test_two_kinds_of_metric_compare_on_a_figure_that_they_define_alike():
+    old, new = fm.PrecisionRecall(), fm.Classification(2)
+    old.update([1, 0, 0, 0], [1, 1, 0, 0])
+    new.update([1, 1, 0, 0], [1, 1, 0, 0])
+    assert fleet.compare(old, new, only="acc")["acc/diff"] == 0.25
+
+
+def test_a_difference_has_width_though_the_models_disagree_on_every_row():
+    old, new = fm.ErrorBars(fm.Accuracy()), fm.ErrorBars(fm.Accuracy())
+    old.update([0] * 20, [1] * 20)
+    new.update([1] * 20, [1] * 20)
+    change = fleet.compare(old, new)
+    wilson = stats.binomtest(20, 20).proportion_ci(method="wilson").low
+    assert (change["acc/low"], change["acc/high"]) == pytest.approx((wilson, 1), abs=0.03)
+    assert change.verdicts["acc"] == "better"

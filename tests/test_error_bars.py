@@ -1,5 +1,6 @@
 """ErrorBars against a jackknife by brute force, whose folds come from a hash written out here."""
 
+import copy
 import json
 import math
 import zlib
@@ -42,18 +43,19 @@ def draw(seed=0, n=1500, users=300):
     }
 
 
-def by_brute_force(name, figure, unit, counted, folds=32, confidence=0.95):
+def by_brute_force(name, figure, unit, counted, folds=32):
     """`figure` takes a mask of the rows."""
     fold = np.array([fold_of(each, folds) for each in unit.tolist()])
     left_out = np.array([figure(counted & (fold != k)) for k in np.unique(fold[counted])])
-    value, stderr = figure(counted), math.sqrt((len(left_out) - 1) * left_out.var())
-    margin = stats.t.ppf(0.5 + confidence / 2, len(left_out) - 1) * stderr
-    return {
-        name: value,
-        f"{name}_stderr": stderr,
-        f"{name}_low": value - margin,
-        f"{name}_high": value + margin,
-    }
+    return {name: figure(counted), f"{name}_stderr": math.sqrt((len(left_out) - 1) * left_out.var())}
+
+
+class FoldedRegression(fm.Regression):
+    """A user's class keeps no sums by unit, so its errors come from the folds."""
+
+
+class FoldedMean(fm.Mean):
+    pass
 
 
 def fed(metric, rows, where=slice(None), **more):
@@ -75,20 +77,29 @@ def scorer(score, rows):
         (fm.CTR, "auc", sk.roc_auc_score),
         (fm.CTR, "logloss", sk.log_loss),
         (fm.ExactAUC, "auc", sk.roc_auc_score),
-        (fm.Regression, "mae", sk.mean_absolute_error),
+        (FoldedRegression, "mae", sk.mean_absolute_error),
         (fm.PrecisionRecall, "f1", lambda y, p, **weight: sk.f1_score(y, p >= 0.5, **weight)),
     ],
 )
 def test_bounds_are_those_of_the_jackknife(metric, name, score):
     rows = draw()
     figures = fed(fm.ErrorBars(metric(), folds=12, confidence=0.9), rows).compute_local()
-    assert_holds(
-        figures, by_brute_force(name, scorer(score, rows), rows["unit"], rows["weight"] > 0, 12, 0.9)
-    )
+    assert_holds(figures, by_brute_force(name, scorer(score, rows), rows["unit"], rows["weight"] > 0, 12))
+    fold = np.array([fold_of(each, 12) for each in rows["unit"].tolist()])
+    squares = stats.zscore([scorer(score, rows)(fold != k) for k in range(12)]) ** 2
+    t = stats.t.isf(0.05, 11 if name == "f1" else min(round(3 * 12**2 / (squares**2).sum() - 2), 11))
+    value, stderr, low, high = (figures[name + ending] for ending in ("", "_stderr", "_low", "_high"))
+    if name in ("logloss", "mae"):
+        assert np.log([value / low, high / value]) == pytest.approx(t * stderr / value)
+        return
+    # Wilson's bounds lie t of their own standard errors away, and part of half a trial more.
+    trials = value * (1 - value) / stderr**2
+    for gap, bound, part in ((value - low, low, 1 - value), (high - value, high, value)):
+        assert gap - part**2 / (2 * trials) == pytest.approx(t * math.sqrt(bound * (1 - bound) / trials))
 
 
 @pytest.mark.parametrize("unit", ["the group", "coarser", "across the groups"])
-def test_groups_may_lie_in_one_fold_or_in_several(unit):
+def test_a_group_lies_within_one_unit(unit):
     rows = draw(n=200, users=12)
     group = rows.pop("unit")
     units = {"the group": group, "coarser": group // 2, "across the groups": np.arange(200) % 23}[unit]
@@ -97,8 +108,18 @@ def test_groups_may_lie_in_one_fold_or_in_several(unit):
     def gauc(kept):
         return grouped_by_sklearn(rows["pred"], rows["label"], group, rows["weight"] * kept)["gauc"]
 
-    figures = fed(fm.ErrorBars(fm.GroupedAUC(), folds=4), rows, group=group, **more).compute_local()
-    assert_holds(figures, by_brute_force("gauc", gauc, units, rows["weight"] > 0, 4))
+    metric = fed(fm.ErrorBars(fm.GroupedAUC(), folds=4), rows, group=group, **more)
+    if unit == "across the groups":
+        with pytest.raises(fm.InputError, match="A group must lie within one unit"):
+            metric.compute_local()
+        assert metric.compute_local(only="gauc") == pytest.approx({"gauc": gauc(1)})
+    else:
+        # A window that may hold this many rows keeps only the folds.
+        window = fed(fm.Windowed(fm.ErrorBars(fm.GroupedAUC(), folds=4), 10_000), rows, group=group, **more)
+        assert_holds(window.compute_local(), by_brute_force("gauc", gauc, units, rows["weight"] > 0, 4))
+        left_out = np.array([gauc(units != each) for each in np.unique(units)])
+        jackknife = math.sqrt((len(left_out) - 1) * left_out.var())
+        assert metric.compute_local()["gauc_stderr"] == pytest.approx(jackknife, rel=0.15)
 
 
 @pytest.mark.parametrize("metric", [fm.CTR, fm.ExactAUC, fm.GroupedAUC, Everything, Panel])
@@ -125,7 +146,7 @@ def test_each_slice_has_the_bounds_of_its_own_rows(metric):
 def test_a_row_with_several_keys_and_padding():
     rows = draw(2, 400)
     by = [["a", "b"] if row % 3 else ["a"] for row in range(400)]
-    metric = fm.ErrorBars(fm.Sliced(fm.Regression()))
+    metric = fm.ErrorBars(fm.Sliced(FoldedRegression()))
     metric.update(**rows, by=by)
     counted = (rows["weight"] > 0) & (np.arange(400) % 3 > 0)
     expected = by_brute_force("b/mae", scorer(sk.mean_absolute_error, rows), rows["unit"], counted)
@@ -182,16 +203,21 @@ def frozen_scope():
 
 
 def test_a_released_file_reads_back_and_has_todays_folds():
-    assert_same(fm.aggregate(FIXTURE), json.loads((FIXTURE / "figures.json").read_text()), 1e-9)
+    then, now = json.loads((FIXTURE / "figures.json").read_text()), fm.aggregate(FIXTURE)
+    assert then.keys() == now.keys()
+    stored = {name: value for name, value in then.items() if not name.endswith(("_low", "_high"))}
+    assert_same({name: now[name] for name in stored}, stored, 1e-9)
     restored = frozen_scope()
     fleet.restore(restored, FIXTURE)
-    assert_same_state(restored.state_dict(), frozen_scope().state_dict())
+    old, new = restored.state_dict(), frozen_scope().state_dict()
+    new = {name: array for name, array in new.items() if ":units/" not in name}
+    assert_same_state(old, {name: 0 * array if "digests" in name else array for name, array in new.items()})
 
 
 def test_rows_with_no_unit_are_hashed_by_their_place_whatever_the_batches(tmp_path):
     rows = draw(4)
     del rows["unit"]
-    counted, metric = rows["weight"] > 0, fed(fm.ErrorBars(fm.Regression()), rows, slice(700))
+    counted, metric = rows["weight"] > 0, fed(fm.ErrorBars(FoldedRegression()), rows, slice(700))
     fleet.dump(metric, tmp_path)
     fleet.restore(metric, tmp_path)
     for start in range(700, 1500, 32):
@@ -209,6 +235,33 @@ def test_a_window_of_single_rows_spreads_them(metric):
     assert stderr == pytest.approx(stats.sem(values[30:]), rel=0.35)
 
 
+@pytest.mark.parametrize(("metric", "rel"), [(fm.Mean, 0.03), (FoldedMean, 0.3)])
+def test_copies_of_a_window_and_a_resumed_one_are_as_if_each_had_run_alone(metric, rel, tmp_path):
+    rng = np.random.default_rng(0)
+    old = rng.normal(size=(12, 50))
+    new = old + rng.normal(0, 0.3, old.shape)
+
+    def run(window, batches):
+        for batch in batches:
+            window.update(batch)
+        return window
+
+    def make():
+        return fm.Windowed(fm.ErrorBars(metric()), 5)
+
+    template = make()
+    copies = [run(copy.deepcopy(template), each) for each in (old, new)]
+    found = fleet.compare(*copies)
+    assert_same(found, fleet.compare(run(make(), old), run(make(), new)), 1e-9)
+    assert found["mean/high"] - found["mean/diff"] == pytest.approx(
+        2 * stats.sem((new - old)[7:], None), rel=rel
+    )
+    fleet.checkpoint(run(make(), new[:9]), tmp_path, step=9)
+    fleet.resume(resumed := make(), tmp_path)
+    assert_same(fleet.compare(copies[0], run(resumed, new[9:])), found, 1e-9)
+    assert_same(resumed.compute_local(), copies[1].compute_local(), 1e-9)
+
+
 def test_too_few_units_give_nan_and_say_so():
     rows = draw(users=5)
     metric = fed(fm.ErrorBars(fm.Regression()), rows)
@@ -220,8 +273,72 @@ def test_too_few_units_give_nan_and_say_so():
     assert math.isnan(rare["recall_low"]) and rare["acc_low"] < rare["acc"]
 
 
-def test_a_constant_has_no_error():
-    assert fed(fm.ErrorBars(fm.Mean()), {"value": np.ones(500)}).compute_local()["mean_stderr"] == 0
+@pytest.mark.parametrize(("units", "rows_each"), [(15, 1), (164, 1), (164, 20), (5000, 1)])
+@pytest.mark.parametrize("metric", [fm.Mean, fm.Accuracy])
+def test_no_mistake_yet_leaves_room_for_some(metric, units, rows_each):
+    ones, bars = np.ones(units * rows_each), fm.ErrorBars(metric(), folds=1024)
+    bars.update(*[ones] * (1 + (metric is fm.Accuracy)), unit=np.arange(len(ones)) // rows_each)
+    stderr, low, high = bars.compute_local(only=["*_stderr", "*_low", "*_high"]).values()
+    wilson = stats.binomtest(units, units).proportion_ci(method="wilson").low
+    assert (stderr, high) == (0, 1) and 1 - low == pytest.approx(1 - wilson, rel=0.2)
+
+
+def test_a_perfect_recall_rests_on_the_positives_alone():
+    label = np.arange(20_000) < 12
+    figures = fed(fm.ErrorBars(fm.PrecisionRecall()), {"pred": label * 1.0, "label": label}).compute_local()
+    assert 0.6 < figures["recall_low"] < 0.85 and figures["acc_low"] > 0.999
+
+
+@pytest.mark.parametrize(
+    ("metric", "rows", "name", "reason"),
+    [
+        (
+            fm.Regression,
+            {"pred": np.arange(99), "label": np.arange(99)},
+            "mae",
+            "all units give the same value",
+        ),
+        (fm.Quantiles, {"value": np.arange(400)}, "p99", "too few rows lie beyond the quantile"),
+        (
+            fm.CTR,
+            {"pred": np.linspace(0.1, 0, 500), "label": np.arange(500) < 3},
+            "logloss",
+            "the rarer label",
+        ),
+        *(
+            (metric, {"pred": np.linspace(1, 0, 500), "label": label}, "auc", "the rarer label")
+            for metric in (fm.AUC, fm.ExactAUC)
+            for label in (np.isin(np.arange(500), [3, 9, 30, 70]), ~np.isin(np.arange(500), [300, 400, 490]))
+        ),
+    ],
+)
+def test_bounds_that_would_not_hold_are_nan_with_the_reason(metric, rows, name, reason):
+    bars = fed(fm.ErrorBars(metric()), rows)
+    figures = bars.compute_local()
+    assert math.isfinite(figures[name]) and math.isnan(figures[f"{name}_low"]) and reason in str(bars)
+
+
+def test_a_quantiles_bounds_are_near_the_order_statistics_and_hold_whole_numbers():
+    value, by = np.random.default_rng(0).lognormal(size=6000), np.arange(6000) % 3
+    bars = fm.ErrorBars(fm.Sliced(fm.Scope({"time": fm.Quantiles(q=0.9, relative_error=1e-5)})))
+    bars.observe(value=value[10:], by=by[10:])
+    bars.observe(value=value[:10], by=np.full(10, -1))
+    figures, own = (
+        bars.compute_local(only=["*_low", "*_high"], min_count=11),
+        np.sort(value[10:][by[10:] == 1]),
+    )
+    ranks = own.searchsorted([figures["1/time/p90_low"], figures["1/time/p90_high"]])
+    np.testing.assert_allclose(ranks, stats.binom.ppf([0.025, 0.975], len(own), 0.9), atol=3)
+    whole = fed(fm.ErrorBars(fm.Quantiles(q=0.5)), {"value": np.arange(3000) % 3 + 2}).compute_local()
+    assert 2.9 < whole["p50_low"] <= 3 <= whole["p50_high"] < 3.1
+
+
+def test_a_users_figure_may_have_a_range_of_its_own():
+    class Grade(fm.Mean):
+        figure_meanings = {"mean": fm.Meaning("higher", within=(1, 5))}  # noqa: RUF012
+
+    figures = fed(fm.ErrorBars(Grade()), {"value": np.r_[1, np.full(29, 5)]}).compute_local()
+    assert 1 < figures["mean_low"] < figures["mean"] < figures["mean_high"] <= 5
 
 
 def test_a_missing_unit_follows_the_nan_policy():
@@ -259,6 +376,7 @@ def test_a_metric_may_hold_error_bars():
         (lambda: fm.ErrorBars(fm.AUC(), confidence=95), "such as 0.95"),
         (lambda: fm.ErrorBars(fm.Mean()).update([1, 2, 3], unit=[1, 2]), "unit has 2"),
         (lambda: fm.ErrorBars(fm.Mean()).update([1], unit=[0.5]), "unit holds 0.5"),
+        (lambda: fm.Meaning(within=(1, 0)), "the least and the greatest"),
         (lambda: fm.Meaning("up"), "'higher', 'lower'"),
     ],
 )
@@ -276,3 +394,10 @@ def test_students_t_is_scipys():
         np.testing.assert_allclose(
             student.critical(level, degrees), stats.t.isf((1 - level) / 2, degrees), 1e-7
         )
+
+
+@pytest.mark.parametrize("make", [fm.Mean, fm.Quantiles])
+@pytest.mark.parametrize("rows", [50, 12_000])
+def test_an_infinite_value_is_no_overflow_when_its_unit_is_left_out(make, rows):
+    figures = fm.ErrorBars(make())(np.r_[np.inf, np.arange(rows)])
+    assert figures["mean"] == np.inf and np.isnan(figures["mean_low"])

@@ -27,6 +27,7 @@ def numbers_by_numpy(scores, label):
         scores.min(axis=1),
         scores.sum(axis=1),
         (scores**2).sum(axis=1),
+        np.where((scores >= 0).all(axis=1) & (scores.sum(axis=1) <= 2), scores.sum(axis=1), 0),
     ]
 
 
@@ -42,7 +43,7 @@ def test_every_number_of_a_row_in_every_type_and_layout(kernel, classes):
     rng = np.random.default_rng(classes)
     scores, label = rng.integers(-40, 20, (12, classes)) / 8, rng.integers(0, classes, 12)
     scores[0], scores[1] = -np.abs(scores[0]) - 1, rng.choice([0.0, -0.0], classes)
-    scores[2, 1:2] = -np.inf
+    scores[2, 1:2], scores[5], scores[6, :3] = -np.inf, 2.0**-13, 0.25
     expected = numbers_by_numpy(scores, label)
     scores[3, -1], scores[4, 0], expected[3:5] = np.nan, -np.nan, np.nan
     bfloat16 = (scores.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)

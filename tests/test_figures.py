@@ -214,18 +214,19 @@ GROUPS = {
 
 
 @pytest.mark.parametrize("ids", GROUPS.values(), ids=GROUPS.keys())
-def test_groups_stay_whole_when_many_rows_are_summed_in_lots(rng, ids, monkeypatch):
-    monkeypatch.setattr("fleetmetrics._reduce.groups._LOT_ROWS", 50)
-    monkeypatch.setattr("fleetmetrics._reduce.groups._BLOCK_ROWS", 130)
+def test_groups_stay_whole_when_many_rows_are_summed_in_lots(rng, ids):
+    times = 600  # Each row is repeated, which changes no group's AUC.
     p, y = binary(rng, 600).values()
     group, key = ids[rng.integers(0, min(len(ids), 8), 600)], rng.integers(0, 2, 600)
     weight, metric = np.r_[np.ones(100), rng.random(500)], fm.Sliced(fm.GroupedAUC())
-    for rows in (slice(100), slice(100, 150), slice(150, 600)):
+    for some in np.split(np.arange(600), [100, 150]):
+        rows = np.tile(some, times)
         metric.update(p[rows], y[rows], weight[rows], group=group[rows], by=key[rows])
     figures = metric.compute_local()
     for prefix, rows in (("", key >= 0), ("1/", key == 1)):
         expected = grouped_by_sklearn(p[rows], y[rows], group[rows], weight[rows])
-        assert_same({name: figures[prefix + name] for name in expected}, expected)
+        expected["count"] *= times
+        assert_same({name: figures[prefix + name] for name in expected}, expected, rel=1e-10)
 
 
 @cache

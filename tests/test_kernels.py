@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 import fleetmetrics as fm
-from fleetmetrics import _grids, _kernels
+from fleetmetrics import _kernels
+from fleetmetrics._kernels import grids
+from fleetmetrics._storage import cells
 
 from .launching import run
 
@@ -39,7 +41,8 @@ def check(kernel, monkeypatch):
             metric.update(*batch)
         expected = twin.state_dict()
         for name, array in metric.state_dict().items():
-            np.testing.assert_allclose(array, expected[name], rtol=1e-12, atol=0, err_msg=name)
+            if name != ":marks":  # One of them is random.
+                np.testing.assert_allclose(array, expected[name], rtol=1e-12, atol=0, err_msg=name)
         assert metric.compute_local() == pytest.approx(figures, rel=1e-10, nan_ok=True)
 
     return compare
@@ -55,7 +58,7 @@ def test_the_c_kernel_runs():
 @pytest.mark.parametrize("from_logits", [False, True])
 @pytest.mark.parametrize("thresholds", [None, 1, 4095])
 def test_at_every_bucket_edge(check, thresholds, from_logits, dtype):
-    edges = _grids.lower_edges(thresholds or 0, from_logits).astype(dtype)
+    edges = grids.lower_edges(thresholds or 0, from_logits).astype(dtype)
     tiny = np.finfo(dtype).smallest_subnormal
     if thresholds and from_logits:  # The two exponentials differ in their last bits, so step a hair aside.
         inner = edges[1:-1].astype(np.float64)
@@ -258,3 +261,17 @@ def test_aucs_of_short_and_long_groups(kernel, weighted):
         assert auc == pytest.approx(
             np.average(wins, weights=np.outer(w[y], w[~y])) if wins.size else 0, rel=1e-12
         )
+
+
+@pytest.mark.parametrize("more", [0, 1, 5, 40, 400])
+@pytest.mark.parametrize("dtype", [np.uint32, np.int64])
+def test_merged_cells_are_the_sums_of_both_lists(kernel, more, dtype):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        old = np.unique(rng.integers(5, 595, 500))
+        new = np.sort(rng.integers(0, 600, more // 2 + 1).repeat(2)[:more]).astype(dtype)
+        counts, amounts = rng.integers(1, 9, len(old)) / 4, rng.integers(1, 9, more) / 4 if seed % 2 else None
+        table = np.bincount(old, counts, 600) + np.bincount(new, amounts, 600)
+        found = cells.merged(cells.Cells(old, counts), new, amounts)
+        assert found.at.tolist() == np.flatnonzero(table).tolist()
+        assert found.counts.tolist() == table[table > 0].tolist()

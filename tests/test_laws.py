@@ -6,6 +6,7 @@ import gc
 import pickle
 import sys
 import threading
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -28,11 +29,16 @@ def test_any_split_and_any_merge_order_equal_the_whole(case, seed):
     assert_same(parts[0].compute_local(), case.fed(rows).compute_local())
 
 
-def test_batches_equal_the_whole(case):
-    rows, metric = case.rows(1), case.make()
-    for where in (slice(7), slice(7, None)):
-        metric.update(**{name: column[where] for name, column in rows.items()})
-    assert_same(metric.compute_local(), case.fed(rows).compute_local())
+@pytest.mark.parametrize("weighted", [False, True])
+def test_batches_of_any_size_equal_the_whole(case, weighted):
+    rows = case.rows(1, 40, weighted)
+    whole = case.fed(rows).compute_local()
+    # A window is of batches, so it must hold them all.
+    for cuts in ([1], [7]) if isinstance(case.make(), fm.Windowed) else ([1, 3, 20], range(1, 40)):
+        metric = case.make()
+        for start, end in pairwise([0, *cuts, 40]):
+            metric.update(**{name: column[start:end] for name, column in rows.items()})
+        assert_same(metric.compute_local(), whole, rel=1e-10)
 
 
 def test_no_call_leaves_a_batch_or_a_copy_of_the_state_to_the_garbage_collector(case):

@@ -10,11 +10,12 @@ from scipy.special import expit, logit
 from sklearn import metrics as sk
 
 import fleetmetrics as fm
-from fleetmetrics._engine.holder import definition_of, state_of
+from fleetmetrics import fleet
 from fleetmetrics._statfile.format import declared_bytes
 
 from . import references
 from .cases import assert_same, binary, lists
+from .memory import bytes_of_arrays
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -60,7 +61,7 @@ def test_observe_gives_a_ranking_its_groups_only_if_there_are_any():
         (lambda: fm.Ranking().update([[1], [2]], [[0], [1]]), "no group"),
         (lambda: fm.Ranking().update([[1, 2]], [[3, -1]]), "label holds -1 at row 0.*weight of 0"),
         (lambda: fm.Ranking().update([[1, 2]], [[0, 1]], [[3, -1]]), "weight holds -1"),
-        (lambda: fm.Ranking(gain="exponential").update([1], [2000], group=[1]), "from 0 to 800"),
+        (lambda: fm.Ranking(gain="exponential").update([1], [2000], group=[1]), "at most 800"),
         (lambda: fm.Ranking(k=[]), "k has 0 values"),
         (lambda: fm.Ranking(gain="log"), "gain is 'log'"),
         (lambda: fm.Quantiles(q=50), "q is 50"),
@@ -98,9 +99,7 @@ def test_quantiles_names_shapes_and_light_slices():
 
 def test_quantiles_take_fixed_memory():
     metric, values = fm.Quantiles(), np.random.default_rng(0).lognormal(0, 9, 10**5)
-    for _ in range(200):
-        metric.update(values)
-    assert state_of(metric).nbytes() < 5e6
+    assert bytes_of_arrays(lambda: [metric.update(values) for _ in range(200)]) < 5e6
 
 
 def test_r2_of_targets_near_1e8_in_many_batches():
@@ -108,7 +107,7 @@ def test_r2_of_targets_near_1e8_in_many_batches():
     label = rng.normal(size=1000)
     pred = label + rng.normal(0.1, 0.5, 1000)
     for some in np.split(np.arange(1000), 20):
-        metric.update((pred[some] + 1e8).reshape(5, 10), (label[some] + 1e8).reshape(5, 10))
+        metric.update(pred[some] + 1e8, label[some] + 1e8)
     assert metric.compute_local() == pytest.approx({**references.r2(pred, label), "count": 1000}, rel=1e-7)
 
 
@@ -210,22 +209,25 @@ def test_frozen_files_of_these_metrics_give_their_figures():
 
 
 @pytest.mark.parametrize(
-    "metric",
+    ("kind", "options"),
     [
-        fm.Classification(256),
-        fm.Classification(2**21),
-        fm.MulticlassAUC(2**24),
-        fm.MultiLabel(2**14),
-        fm.MultiLabel(2**24),
-        fm.Calibration(bins=9000),
-        fm.Quantiles(relative_error=1e-6),
-        fm.R2(outputs=900),
-        fm.Ranking(k=range(1, 900)),
+        ("Classification", {"num_classes": 256}),
+        ("Classification", {"num_classes": 2**21}),
+        ("MulticlassAUC", {"num_classes": 2**24}),
+        ("MultiLabel", {"num_labels": 2**14}),
+        ("MultiLabel", {"num_labels": 2**24}),
+        ("Calibration", {"bins": 9000}),
+        ("Quantiles", {"relative_error": 1e-6}),
+        ("R2", {"outputs": 900}),
+        ("Ranking", {"k": range(1, 900)}),
     ],
-    ids=lambda metric: type(metric).__name__,
 )
-def test_a_spec_declares_the_bytes_of_its_empty_state(metric):
-    assert declared_bytes(definition_of(metric).spec()) == pytest.approx(state_of(metric).nbytes(), abs=64)
+def test_a_spec_declares_the_bytes_of_its_empty_state(kind, options, tmp_path):
+    with np.load(fleet.dump(getattr(fm, kind)(**options), tmp_path)) as file:
+        spec = json.loads(file["manifest"].item())["spec"]
+    held = bytes_of_arrays(lambda: getattr(fm, kind)(**options))
+    held -= 8 * len(options.get("k", ()))  # That option is kept as an array too.
+    assert declared_bytes(spec) == pytest.approx(held, abs=128)
 
 
 @references.every_reference
@@ -242,3 +244,19 @@ def test_each_figure_alone_in_a_window_and_with_error_bars(reference):
     figures.pop("auc_stderr", None)  # The folds' takes the place of DeLong's.
     assert_same({name: bars[name] for name in figures}, figures)
     assert 0 < bars[f"{next(iter(figures))}_stderr"] < 1
+
+
+@pytest.mark.parametrize(
+    "with_axis", [("pred",), ("pred", "label"), ("weight",), ("pred", "label", "weight")]
+)
+@pytest.mark.parametrize("make", [fm.Ranking, lambda: fm.ErrorBars(fm.Ranking())])
+def test_whole_lists_may_have_a_last_axis_of_one(make, with_axis):
+    pred = np.ma.array([[0.9, 0.2, 1.0], [0.3, 0.6, 0.7]], mask=[[0, 0, 1], [0, 0, 0]])
+    for scores, mrr in ((pred, 0.75), (pred.data, 0.5)):
+        given = {
+            "pred": scores,
+            "label": np.array([[1, 0, 0]] * 2),
+            "weight": np.array([[1, 1, 1], [1, 1, 0]]),
+        }
+        given.update({name: given[name][..., None] for name in with_axis})
+        assert make()(**given)["mrr"] == mrr

@@ -110,7 +110,7 @@ def test_a_metric_that_would_ignore_the_weights_is_named():
         def update(self, label):
             self.counter("rows").update(len(label))
 
-    with pytest.warns(RuntimeWarning, match="'rows' takes no weight"):
+    with pytest.raises(fm.InputError, match="'rows' takes no weight"):
         fm.Scope({"rows": Rows(), "auc": fm.AUC()}).observe([0.5], [1], [0])
 
 

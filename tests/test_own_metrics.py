@@ -197,26 +197,39 @@ def test_arguments_may_differ_in_dtype_and_in_the_rank():
 
 
 @pytest.mark.parametrize(
-    ("start", "change", "field"),
+    ("start", "change", "size"),
     [
-        (list, lambda held, value: held.extend(value) or held, "RowsBy"),
-        (dict, lambda held, value: {**held, "n": 1}, "Counts"),
-        (int, lambda held, value: held + len(value), r"self\.counter\('held'\)"),
-        (lambda: np.zeros(2), lambda held, value: np.add(held, value, out=held), "Sum"),
+        (list, lambda held, value: held.extend(value) or held, len),
+        (dict, lambda held, value: {**held, "n": 1}, len),
+        (int, lambda held, value: held + len(value), int),
+        (lambda: np.zeros(2), lambda held, value: np.add(held, value, out=held), sum),
     ],
 )
 @pytest.mark.parametrize("wrap", [lambda metric: metric, lambda metric: fm.Windowed(metric, 2)])
-def test_results_in_a_plain_attribute_are_named(start, change, field, wrap):
-    class Hoarder(Spread):
+def test_figures_that_depend_on_a_plain_attribute_are_refused(start, change, size, wrap):
+    class Logger(fm.Metric):
         def __init__(self):
-            super().__init__()
-            self.held = start()
+            self.held, self.rows, self.scale = start(), self.counter("rows"), 1
 
         def update(self, value):
             self.held = change(self.held, value)
+            self.rows += len(value)
 
-    with pytest.warns(RuntimeWarning, match=rf"Hoarder\.held changes.*only this rank's rows.*{field}"):
-        wrap(Hoarder()).update([1.0, 2.0])
+        def calculate(self):
+            return {"rows": self.scale * self.rows}
+
+    class Hoarder(Logger):
+        def calculate(self):
+            return {"share": self.rows / size(self.held)}
+
+    logger, hoarder = wrap(Logger()), wrap(Hoarder())
+    for metric in (logger, hoarder):
+        metric.update([1.0, 2.0])
+    assert logger.compute_local() == {"rows": 2}
+    with pytest.raises(fm.InputError, match=r"Hoarder depend on held.*self\.counter\('held'\)"):
+        fleet.compute(hoarder)
+    logger.scale = 3  # A setting may still be changed from outside.
+    assert logger.compute_local()["rows"] == (2 if isinstance(logger, fm.Windowed) else 6)
 
 
 def test_an_update_from_a_mixin_is_undone():
@@ -244,7 +257,7 @@ def test_an_own_update_that_ignores_its_nan_policy_is_told(recwarn):
     Careful(nan_policy="omit").update(np.array([2, np.nan]))
     Careless(nan_policy="omit").update(np.array([2.0]))
     assert not recwarn
-    with pytest.warns(RuntimeWarning, match="never read its nan_policy='omit'.*own update"):
+    with pytest.raises(fm.InputError, match=r"never read its nan_policy='omit'.*own update"):
         Careless(nan_policy="omit").update(np.array([2, np.nan]))
 
 
@@ -288,7 +301,21 @@ def test_files_of_a_subclass_give_its_bases_figures(base, tmp_path):
     assert "a/calls" in figures and len(figures) < 50
 
 
-@pytest.mark.parametrize("name", ["_state", "_updates", "_spec", "_add", "_kernel", "_layout", "_arguments"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "_state",
+        "_updates",
+        "_spec",
+        "_add",
+        "_kernel",
+        "_layout",
+        "_arguments",
+        "_store",
+        "_plan",
+        "_version",
+    ],
+)
 def test_common_private_names_are_left_to_the_user(name, tmp_path):
     class Own(fm.AUC):
         def __init__(self):

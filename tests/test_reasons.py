@@ -1,6 +1,7 @@
 """A NaN comes with its reason wherever a person reads it."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -8,8 +9,6 @@ import pytest
 import fleetmetrics as fm
 from fleetmetrics import fleet
 from fleetmetrics._cli.main import main
-from fleetmetrics._engine.definition import local_table
-from fleetmetrics._engine.holder import definition_of, state_of
 
 from .cases import every_case
 
@@ -45,15 +44,20 @@ def test_a_defined_figure_has_no_note():
     assert str(fed(fm.ExactAUC(), [1, 2], [0, 1])) == "ExactAUC(local: auc=1, count=2)"
 
 
+def how_many(listing):
+    """Count the items of a text such as "a, b and 3 more"."""
+    return len(listing.split(", ")) + sum(map(int, re.findall(r" and (\d+) more", listing)))
+
+
 @every_case
 @pytest.mark.parametrize("rows", [0, 1, 2])
 def test_every_nan_of_a_built_in_metric_has_a_reason(case, rows):
     if not case.built_in:
         pytest.skip("a user's metric gives its own reasons")
     metric = case.fed(case.rows(0, rows)) if rows else case.make()
-    table = local_table(definition_of(metric), state_of(metric).copy())
-    undefined = {(each.metric, each.slice, each.figure) for each in table if math.isnan(each.value)}
-    assert {each[:3] for each in table._undefined()} == undefined
+    notes = re.findall(r"; ([^;]*) (?:is|are) NaN(?: in the slices? ([^;]*?))?, since \w", str(metric))
+    explained = sum(how_many(figures) * how_many(slices) for figures, slices in notes)
+    assert explained == sum(map(math.isnan, metric.compute_local().values()))
 
 
 def test_a_users_metric_gives_its_own_reason():

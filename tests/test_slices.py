@@ -8,9 +8,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import fleetmetrics as fm
 from fleetmetrics import _kernels, fleet
-from fleetmetrics._state import counts
 
-from .cases import CASES, Spread, assert_same, assert_same_state, binary
+from .cases import CASES, Spread, assert_same, assert_same_state, binary, without_marks
 
 
 def by_hand(make, rows, keys_of_rows):
@@ -50,9 +49,9 @@ def test_a_key_that_is_also_a_class_is_refused_and_nothing_is_lost():
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("thresholds", [None, 100])
-def test_many_batches_through_every_form_of_storage(kernel, weighted, thresholds, monkeypatch):
+def test_many_batches_through_every_form_of_storage(kernel, weighted, thresholds):
     """Loose cells are sorted in often, the small grid becomes a whole table, and late keys undo that."""
-    monkeypatch.setattr(counts, "_LOOSE_BYTES", 4000)
+    times = 200  # Each row is repeated, so that there are megabytes of cells. That changes no ratio.
     rng, sliced = np.random.default_rng(0), fm.Sliced(fm.CTR(num_thresholds=thresholds))
     p, y = (rng.integers(0, 100, 6000) + 0.5) / 100, rng.random(6000) < 0.4
     key, weight = (
@@ -60,7 +59,7 @@ def test_many_batches_through_every_form_of_storage(kernel, weighted, thresholds
         rng.random(6000) if weighted else np.ones(6000),
     )
     for start in range(0, 6000, 100):
-        own = slice(start, start + 100)
+        own = np.tile(np.arange(start, start + 100), times)
         sliced.update(p[own], y[own], weight[own] if weighted else None, by=key[own])
         if start == 3000:
             sliced.compute_local()
@@ -69,7 +68,7 @@ def test_many_batches_through_every_form_of_storage(kernel, weighted, thresholds
         own = key == each
         expected = [f(y[own], p[own], sample_weight=weight[own]) for f in (roc_auc_score, log_loss)]
         assert [figures[f"{each}/auc"], figures[f"{each}/logloss"]] == pytest.approx(expected, rel=1e-11)
-        assert figures[f"{each}/count"] == own.sum()
+        assert figures[f"{each}/count"] == times * own.sum()
 
 
 KEYS = {
@@ -277,5 +276,5 @@ def test_the_fused_kernel_fills_slots_as_the_terms_do(kernel, make, n, monkeypat
             patch.setattr(_kernels.active, "tally_bucket_rows", lambda *_: None)
             plain.update(*batch, by=by)
         expected = plain.state_dict()
-        for name, array in fused.state_dict().items():
+        for name, array in without_marks(fused.state_dict()).items():
             np.testing.assert_allclose(array, expected[name], rtol=1e-12, err_msg=name)

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser
-from typing import Any
-
-from .._engine.error_bars import ErrorBars
 
 
 def add_flags(parser: ArgumentParser, always_on: bool = False) -> None:
@@ -20,7 +17,3 @@ def add_flags(parser: ArgumentParser, always_on: bool = False) -> None:
         help="the user, visit or query that makes rows dependent (default: --group, or else each row)"
         + ("" if always_on else "; implies --error-bars"),
     )
-
-
-def wrap(metric: Any) -> Any:
-    return ErrorBars(metric)

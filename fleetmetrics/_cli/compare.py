@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import shlex
 import shutil
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from .._engine.holder import holding
-from .._errors import InputError, listed
+from .. import ErrorBars, InputError, MismatchError
+from .._base.errors import listed
+from .._core.metric_or_scope import MetricOrScope
+from .._figures.comparison import Comparison, RowsClaim
 from .._jobs.aggregate import add_up
 from .._jobs.compare import compared
 from .._jobs.together import together
-from .._report import comparison_text
+from .._readers.findings import Findings
+from .._readers.harness import refuse_other_documents
+from .._report import comparison_text, layout
 from .._transport.link import Link
 from . import bars_flags, eval_flags, outputs, requirements
 from .measuring import Measured, measure
@@ -39,6 +44,11 @@ def add_flags(parser: ArgumentParser) -> None:
     )
     add("--baseline", metavar="COL", help="the baseline's scores, in files that hold both")
     add("--candidate", metavar="COL", help="the candidate's scores, in files that hold both")
+    add(
+        "--different-rows",
+        action="store_true",
+        help="the two are separate samples of one traffic, as in an A/B test (default: rows that differ are an error)",
+    )
     bars_flags.add_flags(parser, always_on=True)
     eval_flags.add_flags(parser)
     outputs.add_flags(parser, can_write_stat_file=False)
@@ -59,7 +69,7 @@ def _is_dump(path: Path) -> bool:
     return path.suffix.lower() == ".npz" or any(path.glob("*.npz")) or any(path.glob("*/*.npz"))
 
 
-def _are_dumps(args: Namespace) -> bool:
+def are_dumps(args: Namespace) -> bool:
     for path in args.paths:
         if str(path) != "-" and not path.exists():
             raise InputError(f"{path} does not exist.")
@@ -85,56 +95,114 @@ def _flags_for_predictions(args: Namespace) -> list[str]:
     return [f"--{name.replace('_', '-')}" for name, value in defaults.items() if getattr(args, name) != value]
 
 
-def _measured(args: Namespace, path: Path, link: Link) -> Measured:
+def _measured(args: Namespace, path: Path, other: Path, link: Link) -> Measured:
+    other_side = None if args.different_rows else other
     try:
-        return measure(args, [path], link, unit=args.unit, wrap=bars_flags.wrap)
+        return measure(args, [path], link, unit=args.unit, wrap=ErrorBars, other_side=other_side)
     except InputError as error:
-        if str(path) in str(error):
+        if str(path) in str(error) or str(error).startswith(str(other)):
             raise
         raise InputError(f"{path}: {error}") from None
 
 
-def _models(args: Namespace, link: Link) -> tuple[list[Any], list[str]]:
-    """Give this rank's share of the baseline and the candidate, and what was read for each."""
-    if together(link, lambda: _are_dumps(args))[0]:
+def _refuse_other_ids(old: Findings, new: Findings) -> None:
+    from .._readers.doubts import other_ids
+
+    if names := other_ids(old, new):
+        raise MismatchError(
+            f"The two differ in {listed(map(repr, names))}, so their rows cannot be paired in order. To pair them by "
+            f"an id, pass --unit {shlex.quote(names[0])}. If they are the same rows in one order all the same, pass "
+            "--as-is order. If they are separate samples of one traffic, as in an A/B test, pass --different-rows."
+        )
+
+
+def _models(args: Namespace, link: Link) -> tuple[list[MetricOrScope], list[Measured]]:
+    """Give this rank's share of the baseline and the candidate, and what was read, if they are no dumps."""
+    if together(link, lambda: are_dumps(args))[0]:
         with progress_bar("aggregating", link.rank == 0) as progress:
             return [add_up(path, False, link, progress=progress).state for path in args.paths], []
     if args.baseline is not None:
         scores = (args.baseline, args.candidate)
-        both = measure(args, args.paths, link, scores=scores, unit=args.unit, wrap=bars_flags.wrap)
-        return both.metrics, [both.description]
-    each = [_measured(args, path, link) for path in args.paths]
-    return [own.metrics[0] for own in each], list(dict.fromkeys(own.description for own in each))
+        both = measure(args, args.paths, link, scores=scores, unit=args.unit, wrap=ErrorBars)
+        return both.metrics, [both]
+    each = [_measured(args, path, other, link) for path, other in (args.paths, args.paths[::-1])]
+    if each[0].findings and each[1].findings:
+        _refuse_other_ids(each[0].findings, each[1].findings)
+    if each[0].logs and each[1].logs and not args.different_rows:
+        for warning in refuse_other_documents(each[0].logs, each[1].logs):
+            if link.rank == 0:
+                say("warning", warning)
+    return [own.metrics[0] for own in each], each
 
 
-def _sources(args: Namespace) -> list[tuple[str, str]]:
+def sources(args: Namespace) -> list[tuple[str, str]]:
     if args.baseline is None:
         return [("Baseline", str(args.paths[0])), ("Candidate", str(args.paths[1]))]
     columns = [("Baseline", f"column {args.baseline}"), ("Candidate", f"column {args.candidate}")]
     return [("From", listed(args.paths, 6)), *columns]
 
 
+def _passed_over(whole: Comparison, read: list[Measured]) -> list[str]:
+    """Say which rows are in no figure, and whose they are if the two sides differ in that."""
+    sides = {}
+    for place, role in enumerate(("Baseline", "Candidate")):
+        figures: dict[str, dict[str, float]] = {}
+        for each in (each for some in layout.overall(whole) for each in some):
+            figures.setdefault(each.metric, {})[each.figure] = each.candidate if place else each.baseline
+        sides[role] = [*layout.left_out(figures), *(read[-place].passed_over if read else ())]
+    shared = [text for text in sides["Baseline"] if text in sides["Candidate"]]
+    return shared + [f"{role}: {text}" for role, own in sides.items() for text in own if text not in shared]
+
+
+def _lost_rows(args: Namespace, read: list[Measured]) -> list[str]:
+    """In one file, a row that the candidate loses is skipped for both, so that their rows still agree."""
+    findings = read[0].findings if args.baseline is not None else None
+    lost = findings.counts[f"spoilt/{args.candidate}"] if findings else 0
+    if not (lost and args.require) or args.different_rows:
+        return []
+    return [
+        f"the candidate has no valid score in {lost:,} row(s) where the baseline has one, and could win by losing "
+        "them. To judge just the rows that both have, pass --different-rows."
+    ]
+
+
 def _compare(args: Namespace, link: Link) -> int:
     together(link, lambda: outputs.check(args, [*args.paths, *filter(None, [args.labels])]))
-    (old, new), columns = _models(args, link)
-    shown, stores = compared(old, new, args.only, args.min_count, link, "fleetmetrics")
+    (old, new), read = _models(args, link)
+    # A dump's units were chosen when it was written.
+    rows = RowsClaim(args.different_rows, "--different-rows", "--unit COL" if read else "")
+    shown, sides = compared(old, new, args.only, args.min_count, rows, link, "fleetmetrics")
     whole = shown
-    if args.only and (args.html or args.require):  # Curves and requirements may need what --only leaves out.
-        whole, stores = compared(old, new, None, args.min_count, link, "fleetmetrics")
+    is_read = args.html or args.format == "table"
+    # Neither a verdict nor a requirement depends on what is shown.
+    if args.only and (is_read or args.require):
+        # A table may be asked of just the metrics that can be compared, and then has the verdict of those.
+        with suppress(*[] if args.html or args.require else [MismatchError]):
+            whole, sides = compared(old, new, None, args.min_count, rows, link, "fleetmetrics")
+    kept = {(each.metric, each.slice) for each in whole.differences if each.slice is not None}
+    left_out = [*_passed_over(whole, read), *outputs.left_out(args, new, kept, link)] if is_read else []
+    if args.html:
+        from .._report.comparison_page import as_page
+        from .._report.tasks.choosing import gather
+
+        residuals = tuple(each for own in read for each in own.residuals) or (None, None)
+        models = [gather(*each, link) for each in zip((old, new), sides, residuals, strict=True)]
     if link.rank:
         return 0
     for caveat in shown.caveats:
         say("warning", caveat)
-    failures = requirements.failures(args.require, whole.flat()) if args.require else []
+    failures = requirements.failures(args.require, whole.for_gates(), whole.lacking()) if args.require else []
+    failures += _lost_rows(args, read)
     if args.html:
-        from .._report.comparison_page import as_page
-
+        columns = dict.fromkeys(own.description for own in read)
         heading = outputs.heading(
-            args.title or "Candidate against baseline", _sources(args), columns, failures
+            args.title or "Candidate against baseline", sources(args), columns, failures
         )
-        outputs.write_page(args, as_page(shown, holding(old, stores[0]), holding(new, stores[1]), heading))
+        outputs.write_page(args, as_page(shown, whole, models, heading, left_out))
     if args.format == "table":
-        outputs.write(comparison_text.as_table(shown, shutil.get_terminal_size((120, 24)).columns))
+        outputs.write(
+            comparison_text.as_table(shown, whole, left_out, shutil.get_terminal_size((120, 24)).columns)
+        )
     else:
         outputs.write_figures(args, shown.flat())
     return outputs.status(failures)

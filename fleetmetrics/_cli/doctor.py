@@ -9,17 +9,17 @@ import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
-from .. import _kernels, fleet
-from .._errors import LaunchError, listed, name_ranks
+from .. import LaunchError, _kernels, fleet
+from .._base.errors import listed, name_ranks
+from .._base.version import VERSION
 from .._jobs.together import together
 from .._launch import launchers, mpi_library, slurm
 from .._report.text import printable
 from .._transport import world
-from .._version import VERSION
 
 EXAMPLES = """examples:
   fleetmetrics doctor
@@ -31,7 +31,7 @@ def add_flags(parser: ArgumentParser) -> None:
     """It has none."""
 
 
-def _library() -> tuple[Any, str]:
+def _library() -> tuple[ModuleType | None, str]:
     try:
         mpi = mpi_library.load()
     except LaunchError as error:
@@ -39,7 +39,7 @@ def _library() -> tuple[Any, str]:
     return mpi, mpi_library.name(mpi)
 
 
-def _mpirun_advice(mpi: Any) -> tuple[str, str | None]:
+def _mpirun_advice(mpi: ModuleType) -> tuple[str, str | None]:
     """Describe the mpirun on PATH, and say what to do if it is not this library's."""
     path = shutil.which("mpirun") or shutil.which("mpiexec")
     if path is None:

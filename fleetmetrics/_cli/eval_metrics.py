@@ -4,20 +4,43 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Mapping
-from typing import Any
+from typing import TypedDict
 
-from .._engine.scope import Scope
-from .._metrics.evaluation import ClassEvaluation, Evaluation, RegressionEvaluation
-from .._metrics.ranking import Ranking
+from .. import ExactAUC, GroupedAUC, Mean, Metric, Ranking, Scope
+from .._core.metric_or_scope import MetricOrScope
+from .._metrics.evaluation import (
+    ClassEvaluation,
+    Evaluation,
+    PassEvaluation,
+    RegressionEvaluation,
+    RunEvaluation,
+)
+from .eval_flags import is_judged
 
 
-def build(args: Namespace, classes: tuple[str, ...] | None) -> Any:
+class RankingOptions(TypedDict):
+    k: list[int]
+    gain: str
+    min_grade: float | None
+
+
+def ranking_options(args: Namespace) -> RankingOptions:
+    return {"k": args.k or [10], "gain": args.gain or "linear", "min_grade": args.min_grade}
+
+
+def build(args: Namespace, classes: tuple[str, ...] | None) -> Metric:
     nan_policy = "omit" if args.skip_invalid else "raise"
     if args.task == "regression":
         return RegressionEvaluation(nan_policy=nan_policy)
+    if args.task == "mean":
+        return (
+            PassEvaluation(k=args.pass_at, nan_policy=nan_policy)
+            if args.pass_at
+            else Mean(nan_policy=nan_policy)
+        )
     if args.task == "ranking":
-        return Ranking(k=args.k or 10, gain=args.gain or "linear", nan_policy=nan_policy)
-    if classes is not None:
+        return (RunEvaluation if is_judged(args) else Ranking)(**ranking_options(args), nan_policy=nan_policy)
+    if args.task == "multiclass" and classes is not None:
         return ClassEvaluation(
             classes=list(classes),
             scored=args.predicted is None,
@@ -25,6 +48,8 @@ def build(args: Namespace, classes: tuple[str, ...] | None) -> Any:
             per_class=args.per_class,
             nan_policy=nan_policy,
         )
+    if args.any_scale:
+        return (ExactAUC if args.group is None else GroupedAUC)(nan_policy=nan_policy)
     return Evaluation(
         num_thresholds=args.num_thresholds,
         from_logits=args.from_logits,
@@ -35,7 +60,7 @@ def build(args: Namespace, classes: tuple[str, ...] | None) -> Any:
     )
 
 
-def under_names(metrics: Mapping[str | None, Any]) -> Any:
+def under_names(metrics: Mapping[str | None, MetricOrScope] | Mapping[str, MetricOrScope]) -> MetricOrScope:
     """One metric needs no name."""
     if len(metrics) == 1:
         return next(iter(metrics.values()))

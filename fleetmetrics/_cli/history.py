@@ -7,13 +7,12 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from .._errors import InputError
+from .. import InputError
 from .._jobs import history
 from .._report import history as report
 from .._runs.format import SUFFIX
-from .._statfile.archive import write_atomically
 from .messages import say
-from .outputs import require_page_extra
+from .outputs import require_page_extra, write_page
 
 EXAMPLES = """examples:
   fleetmetrics history runs/new
@@ -45,8 +44,8 @@ def run(args: Namespace) -> int:
     if args.html:
         from .._report.history_page import as_page
 
-        page = as_page(timeline, shown, str(args.folder)).encode()
-        write_atomically(args.html, lambda stream: stream.write(page), overwrite=True)
+        page = as_page(timeline, shown, str(args.folder))
+        write_page(args, page)
     if args.format == "json":
         sys.stdout.writelines(report.as_json(history.rows(timeline, names)))
     elif args.format == "csv":

@@ -10,13 +10,14 @@ import argparse
 import gc
 import io
 import os
+import shlex
 import sys
 import warnings
 from importlib import import_module
 from typing import Any
 
-from .._errors import FleetMetricsError
-from .._version import VERSION
+from .. import FleetMetricsError
+from .._base.version import VERSION
 from .messages import say
 
 #: Each command's module and summary.
@@ -24,6 +25,7 @@ COMMANDS = {
     "aggregate": ("aggregate", "Add up stat files, and print their global figures."),
     "eval": ("evaluate", "Compute figures from files of predictions (needs [eval])."),
     "compare": ("compare", "Say whether a candidate is better than a baseline, from dumps or predictions."),
+    "explain": ("explain", "Find the segments where a model is bad, or that moved a figure."),
     "history": ("history", "Print the figures by step of a run, or of a folder of dumps."),
     "serve": ("serve", "Watch runs on a live page, and give Prometheus their figures (needs [serve])."),
     "doctor": ("doctor", "Check MPI, the launcher and the kernel, and say what to change."),
@@ -48,12 +50,14 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         if name == asked:
             module = import_module(f".{module_name}", __package__)
             command.epilog = module.EXAMPLES
-            command.set_defaults(run=module.run, parser=command)
+            command.set_defaults(
+                run=module.run, parser=command, command_line=shlex.join(["fleetmetrics", *argv])
+            )
             module.add_flags(command)
     return parser.parse_args(argv)
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     say("warning", message)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from importlib.util import find_spec
 
-from .._errors import FleetMetricsError
+from .. import FleetMetricsError
 from .._report.text import printable
 
 

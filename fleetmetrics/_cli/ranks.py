@@ -6,7 +6,7 @@ import math
 from argparse import Namespace
 from collections.abc import Callable
 
-from .._errors import FleetMetricsError, LaunchError, RankError
+from .. import FleetMetricsError, LaunchError, RankError
 from .._launch import launchers
 from .._launch.patience import PATIENCE
 from .._transport import world

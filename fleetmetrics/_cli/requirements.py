@@ -8,11 +8,11 @@ import math
 import operator
 import re
 from argparse import ArgumentTypeError
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from .._errors import listed
-from .._types import Figures
+from .._base.errors import listed
+from .._base.types import Figures
 
 #: The exit status when a requirement fails.
 FAILED = 3
@@ -32,8 +32,12 @@ class Requirement(NamedTuple):
     sign: str
     bound: float
 
-    def failure(self, figures: Figures) -> str:
-        """Say what fails, or nothing. A NaN fails every comparison."""
+    def failure(self, figures: Figures, lacking: Mapping[str, str]) -> str:
+        """Say what fails, or nothing. A NaN fails every comparison, and so does a figure that is `lacking`."""
+        if self.glob not in figures:
+            absent = [self.glob] if self.glob in lacking else fnmatch.filter(lacking, self.glob)
+            if absent:
+                return f"{self.text}: {listed(dict.fromkeys(lacking[name] for name in absent))}"
         names = [self.glob] if self.glob in figures else fnmatch.filter(figures, self.glob)
         if not names:
             return f"{self.text}: no figure has such a name.{self._advice(figures)}"
@@ -46,7 +50,7 @@ class Requirement(NamedTuple):
         return repr(value) if math.isclose(value, self.bound, rel_tol=1e-5) else f"{value:.6g}"
 
     def _advice(self, figures: Figures) -> str:
-        bounds = ("low", "high", "p", "stderr")
+        bounds = ("low", "high", "p", "detectable", "stderr")
         if re.split("[/_]", self.glob)[-1] in bounds and not any(name.endswith("low") for name in figures):
             return " Bounds need error bars: fm.ErrorBars in the job, or --error-bars for eval."
         close = difflib.get_close_matches(self.glob, list(figures)[:2000])
@@ -61,5 +65,8 @@ def parse(text: str) -> Requirement:
     return Requirement(text.strip(), found[1], found[2], float(found[3]))
 
 
-def failures(requirements: Iterable[Requirement], figures: Figures) -> list[str]:
-    return [failure for each in requirements if (failure := each.failure(figures))]
+def failures(
+    requirements: Iterable[Requirement], figures: Figures, lacking: Mapping[str, str] | None = None
+) -> list[str]:
+    """`lacking` has the figures that one side of a comparison lacks, each with the reason."""
+    return [failure for each in requirements if (failure := each.failure(figures, lacking or {}))]

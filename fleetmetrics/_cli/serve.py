@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import logging
 import os
+import secrets
 import socket
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from .._errors import FleetMetricsError
+from .. import FleetMetricsError
 from .messages import require_extra
 
-EXAMPLES = """Any address but loopback needs a token in the variable FLEETMETRICS_TOKEN.
+EXAMPLES = """It makes a token, and prints an address that holds it. For one that lasts, set FLEETMETRICS_TOKEN.
 
 examples:
   fleetmetrics serve runs/new
@@ -22,9 +23,16 @@ _SHORTEST_TOKEN = 16
 
 def add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("runs", nargs="+", type=Path, metavar="RUN", help="a run's folder, a folder of runs, or one of dumps")
+    add(
+        "runs",
+        nargs="+",
+        type=Path,
+        metavar="RUN",
+        help="a run's folder, a folder with runs at any depth, or one of dumps",
+    )
     add("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
     add("--port", type=int, default=8765, help="0 takes a free one (default: 8765)")
+    add("--no-token", action="store_true", help="let every user of this host read the runs (loopback only)")
     add(
         "--stalled-after",
         type=float,
@@ -58,26 +66,49 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from error
 
 
+def _check_exposure(args: Namespace, given: str) -> None:
+    """For an address that other machines can reach."""
+    if args.no_token:
+        raise FleetMetricsError(
+            f"Other machines could reach --host {args.host}, and --no-token works only on loopback. Leave one of "
+            "the two out."
+        )
+    if 0 < len(given) < _SHORTEST_TOKEN:
+        raise FleetMetricsError(
+            f"Other machines could reach --host {args.host}, so FLEETMETRICS_TOKEN needs {_SHORTEST_TOKEN} "
+            "characters or more. Make it longer, or unset it to have one made."
+        )
+
+
+def _address(host: str, port: int) -> str:
+    """One that a browser can open, which "every address" is not."""
+    host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+
+
 def run(args: Namespace) -> int:
     _check_usage(args)
-    for package in ("flask", "waitress", "prometheus_client", "plotly"):
+    for package in ("flask", "waitress", "prometheus_client"):
         require_extra("serve", package, "serve")
     import waitress
 
-    from .._service.access import TOKEN_VARIABLE, is_loopback
+    from .._service.access import is_loopback
     from .._service.app import Settings, create_app
 
-    token, on_loopback = os.environ.get(TOKEN_VARIABLE, "").strip() or None, is_loopback(args.host)
-    if not on_loopback and len(token or "") < _SHORTEST_TOKEN:
-        raise FleetMetricsError(
-            f"Other machines could reach --host {args.host}, so it needs a token of {_SHORTEST_TOKEN} characters or "
-            f"more. Set one with `export {TOKEN_VARIABLE}=$(openssl rand -hex 16)`, or leave --host out and use an "
-            f"SSH tunnel: `ssh -L {args.port}:localhost:{args.port} HOST`."
-        )
-    app = create_app(args.runs, Settings(on_loopback, token, args.stalled_after, args.max_series))
+    given = os.environ.get("FLEETMETRICS_TOKEN", "").strip()
+    if not is_loopback(args.host):
+        _check_exposure(args, given)
+    token = None if args.no_token else given or secrets.token_hex(16)
+    app = create_app(args.runs, Settings(token, args.stalled_after, args.max_series))
     listener = _listen(args.host, args.port)
-    host = f"[{args.host}]" if ":" in args.host else args.host
-    print(f"Serving on http://{host}:{listener.getsockname()[1]}/ (Ctrl-C stops it)", flush=True)
+    address = _address(args.host, listener.getsockname()[1])
+    if token is None:
+        address += " to every user of this host"
+    elif given:  # A lasting token stays out of logs.
+        address += " to those who give FLEETMETRICS_TOKEN"
+    else:
+        address += f"?token={token}"
+    print(f"Serving on {address} (Ctrl-C stops it)", flush=True)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # It warns whenever a request has to wait.
     waitress.serve(app, sockets=[listener], threads=8, ident="fleetmetrics", max_request_body_size=1024)
     return 0

@@ -6,30 +6,47 @@ import hashlib
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
-from .._errors import InputError, listed
+from .. import InputError
+from .._base.errors import listed
 from .._jobs.together import together
-from .._readers import parts, predictions
-from .._readers.checking import Rows
-from .._readers.classes import class_name, in_order
-from .._readers.findings import Findings
-from .._readers.parts import Part
+from .._metrics.ranking import ListScorer
+from .._readers import copies, parts, predictions, trec
+from .._readers.checking import FileRows
+from .._readers.classes import as_labelled, class_name, in_order
+from .._readers.findings import Findings, FindingsParcel
+from .._readers.parts import FilePart
 from .._readers.request import Request
 from .._readers.source import STDIN
 from .._transport.link import Link
+from .eval_flags import is_judged
+from .eval_metrics import ranking_options
 from .progress import progress_bar
 
 
+def are_trec(args: Namespace, paths: list[Path]) -> bool:
+    """Whether the files are a TREC run and its judgements. A stream is taken to fit the other file."""
+    if args.labels is None or args.header:
+        return False
+    firsts = parts.find(paths)[0], parts.find([args.labels])[0]
+    pairs = [
+        (part, names) for part, names in zip(firsts, (trec.RUN, trec.JUDGEMENTS), strict=True) if part.size
+    ]
+    is_in_doubt = firsts[0].size is None and args.task != "ranking"  # Judgements look like any four columns.
+    fits = [predictions.trec_columns(part, args.encoding) == names for part, names in pairs]
+    return bool(fits) and all(fits) and not is_in_doubt
+
+
 class Share:
-    def __init__(self, args: Namespace, paths: list[Path], link: Link) -> None:
-        self._link = link
-        self._files: list[Part] = []
-        self._labels: list[Part] = []
+    def __init__(self, args: Namespace, paths: list[Path], link: Link, is_by_place: bool = False) -> None:
+        self._link, self._args = link, args
+        self._files: list[FilePart] = []
+        self._labels: list[FilePart] = []
 
         def find() -> str:
-            self._files = parts.find(paths)
-            self._labels = parts.find([args.labels]) if args.labels else []
+            outputs = [path for name in ("html", "output") if (path := getattr(args, name, None))]
+            self._files = parts.find(paths, outputs)
+            self._labels = parts.find([args.labels], outputs) if args.labels else []
             if sum(part.path == STDIN for part in self._files + self._labels) > 1:
                 raise InputError("Standard input can give the predictions or the labels, and not both.")
             return hashlib.sha256(ascii([part[:2] for part in self._files]).encode()).hexdigest()
@@ -39,17 +56,29 @@ class Share:
                 "The ranks see different files, or files of different sizes. All must see the same."
             )
         self.has_streams = any(part.size is None for part in self._files + self._labels)
-        if self._labels:  # Only a rank that sees every row can tell which are unmatched.
+        # Only a rank that sees every row can tell which are unmatched, or the place of each.
+        if self._labels or is_by_place:
             self._own = [] if link.rank else self._files
         else:
             self._own = parts.own_share(self._files, link.rank, link.size, may_cut=args.encoding is None)
 
-    def rows(self, request: Request, findings: Findings, progress: Callable[[float], None]) -> Iterator[Rows]:
+    def rows(
+        self, request: Request, findings: Findings, progress: Callable[[float], None]
+    ) -> Iterator[FileRows]:
         if self._labels and self._own:
-            from .._readers import joining
+            from .._readers import joining, judging
 
+            if is_judged(self._args):
+                scorer = ListScorer(**ranking_options(self._args))
+                return judging.read(self._own, self._labels, request, scorer, findings, progress)
             return joining.read(self._own, self._labels, request, findings, progress)
         return predictions.read(self._own, request, findings, progress)
+
+    def copies(self, findings: Findings) -> list[str]:
+        """Every rank gets what rank 0 finds."""
+        return together(
+            self._link, lambda: [] if self._link.rank else [*copies.doubts(self._files, findings)]
+        )[0]
 
     def classes(self, request: Request, given: str | None) -> tuple[str, ...]:
         """Give the classes of a multiclass task, which every rank must know before it builds the metric."""
@@ -69,7 +98,7 @@ class Share:
             )
         has_scores = any(role.flag == "score" for role in request.roles)
 
-        def look() -> dict[str, Any]:
+        def look() -> FindingsParcel:
             findings = Findings()
             with progress_bar("finding the classes", self._link.rank == 0) as progress:
                 # A bad row is for the reading proper to report.
@@ -80,6 +109,6 @@ class Share:
 
         found = Findings.from_json(*together(self._link, look))
         if has_scores:
-            return found.first.get("classes", ["0", "1"])
+            return as_labelled(found.first.get("classes", ["0", "1"]), found.seen["label"])
         # With no valid row, any classes will do for saying so.
         return in_order(found.seen["label"] | found.seen["predicted"]) or ["0", "1"]

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._state.packing import join
-from .._types import Array
-from .jackknife import ENDINGS, TOO_FEW_UNITS, Jackknife, error_of_difference, for_far_tails
+from .._base.paths import join
+from .changes import for_far_tails, margins, p_of_sum
+from .intervals import Estimate
+from .jackknife import ENDINGS
 from .meanings import Meaning, is_estimate, meaning_of
 from .reasons import first_reasons
 from .table import Block, key_text
 
-#: What follows a figure's name in a comparison. The last three need error bars.
-PARTS = ("baseline", "candidate", "diff", "low", "high", "p")
+#: What follows a figure's name in a comparison. The last four need error bars.
+PARTS = ("baseline", "candidate", "diff", "low", "high", "p", "detectable")
 
 
 class Difference(NamedTuple):
-    #: The figure's flat name, and then what it is made of.
+    #: The figure's name for a reader, its flat name, and then what that is made of.
     name: str
+    flat_name: str
     metric: str
     slice: str | None
     figure: str
@@ -33,6 +35,8 @@ class Difference(NamedTuple):
     low: float | None = None
     high: float | None = None
     p: float | None = None
+    #: The least true difference that these units would show four times in five.
+    detectable: float | None = None
     #: The p that is weighed against those of all the other slices. It is never less than `p`.
     strict_p: float = math.nan
     #: Where some value is best: the p of the two figures' midpoint being that value. If it is, neither is nearer.
@@ -42,8 +46,8 @@ class Difference(NamedTuple):
     reason: str = ""
 
     def parts(self) -> dict[str, int | float]:
-        values = (self.baseline, self.candidate, self.diff, self.low, self.high, self.p)
-        return {join(self.name, part): v for part, v in zip(PARTS, values, strict=True) if v is not None}
+        values = (self.baseline, self.candidate, self.diff, self.low, self.high, self.p, self.detectable)
+        return {join(self.flat_name, part): v for part, v in zip(PARTS, values, strict=True) if v is not None}
 
 
 class Series(NamedTuple):
@@ -59,14 +63,22 @@ class Series(NamedTuple):
     def metric(self) -> str:
         return join(self.block.path, self.block.inner)
 
+    @property
+    def has_error_bars(self) -> bool:
+        return self.figure in (self.block.jackknives or ())
+
     def name(self, key: str | None) -> str:
         end = join(self.block.inner, self.figure)
         return join(self.block.path, end if key is None else f"{key}/{end}")
 
-    def values(self, slots: list[int]) -> list[Any]:
+    def keys(self) -> dict[str, None]:
+        """All slices of the metric, whether or not they have this figure."""
+        return dict.fromkeys(map(key_text, self.block.keys or ()))
+
+    def values(self, slots: list[int]) -> list[float]:
         return list(map(self.block.columns[self.figure].__getitem__, slots))
 
-    def jackknife(self) -> Jackknife | None:
+    def estimate(self) -> Estimate | None:
         find = (self.block.jackknives or {}).get(self.figure)
         return find() if find else None
 
@@ -94,11 +106,7 @@ def model_of(blocks: list[Block], declared: Mapping[str, Mapping[str, Meaning]])
     return model
 
 
-def _p_of_side(a: Jackknife, b: Jackknife, past_best: Array) -> Array:
-    return error_of_difference(a._replace(shifts=-a.shifts), b).p(past_best)
-
-
-def differences(old: Series, new: Series) -> Iterator[Difference]:
+def differences(old: Series, new: Series, same_rows: bool) -> Iterator[Difference]:
     keys = [key for key in new.slots if key in old.slots]
     at_old, at_new = [old.slots[key] for key in keys], [new.slots[key] for key in keys]
     before, after = old.values(at_old), new.values(at_new)
@@ -112,21 +120,33 @@ def differences(old: Series, new: Series) -> Iterator[Difference]:
         ]
     common = new.meaning, is_estimate(new.meaning, after)
     plain = (
-        Difference(new.name(key), new.metric, key, new.figure, *common, a, b, d, reason=reason)
+        Difference(new.name(key), new.name(key), new.metric, key, new.figure, *common, a, b, d, reason=reason)
         for key, a, b, d, reason in zip(keys, before, after, diff, reasons, strict=True)
     )
-    if not keys or (first := old.jackknife()) is None or (second := new.jackknife()) is None:
+    if not keys or (first := old.estimate()) is None or (second := new.estimate()) is None:
         yield from plain
         return
-    first, second, change = first.of_slots(at_old), second.of_slots(at_new), np.array(diff, float)
-    error, confidence = error_of_difference(first, second), max(first.confidence, second.confidence)
-    margin, best, side = error.margin(confidence), new.meaning.better, np.zeros(len(keys))
-    if isinstance(best, float):
-        side = _p_of_side(first, second, np.add(before, after) - 2 * best)
-    too_few = (first.has_too_few() | second.has_too_few()) & ~np.isnan(change)
-    p = error.p(change)
-    strict = p if new.block.keys is None else for_far_tails(error, first, second).p(change)
-    columns = (change - margin, change + margin, p, strict, side)
-    for each, is_few, *values in zip(plain, too_few.tolist(), *(c.tolist() for c in columns), strict=True):
-        tested = dict(zip(("low", "high", "p", "strict_p", "p_of_side"), values, strict=True))
-        yield each._replace(**tested, confidence=confidence, reason=TOO_FEW_UNITS if is_few else each.reason)
+    if not (first.from_folds and second.from_folds):  # Single units pair only with single units.
+        first, second = first.in_folds(), second.in_folds()
+    was, now = np.array(before, float), np.array(after, float)
+    own = first.interval.of_slots(at_old), second.interval.of_slots(at_new)
+    change, confidence, best = now - was, max(first.confidence, second.confidence), new.meaning.better
+    found = margins(was, now, *own, confidence, same_rows)
+    p, width = found.p(change), np.maximum(own[0].width, own[1].width)
+    tested = {
+        "low": np.maximum(change - found.below, -width),
+        "high": np.minimum(change + found.above, width),
+        "p": p,
+        "detectable": found.detectable(confidence),
+        "strict_p": p if new.block.keys is None else for_far_tails(found, *own).p(change),
+        "p_of_side": p_of_sum(was + now - 2 * best, *own) if isinstance(best, float) else np.zeros(len(keys)),
+    }
+    if (is_untested := np.isnan(p) & ~np.isnan(change)).any():
+        why_old, why_new = (
+            first_reasons(first.reasons, len(first.interval.low)),
+            first_reasons(second.reasons, len(second.interval.low)),
+        )
+        for index in np.flatnonzero(is_untested):
+            reasons[index] = why_old[at_old[index]] or why_new[at_new[index]]
+    for each, reason, *values in zip(plain, reasons, *(c.tolist() for c in tested.values()), strict=True):
+        yield each._replace(**dict(zip(tested, values, strict=True)), confidence=confidence, reason=reason)

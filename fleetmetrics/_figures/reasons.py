@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._errors import listed
-from .._types import Array
+from .._base.errors import listed
+from .._base.types import Array
 
-#: Given a figure's name, it gives reasons, each with a bool for every slot or one for all. The first that holds counts.
-Why = Callable[[str], Mapping[str, Any]]
+if TYPE_CHECKING:
+    pass
+
+#: Each has a bool for every slot, or one for all. The first that holds counts.
+Reasons = Mapping[str, object]
+#: Gives the reasons of a figure, from its name.
+Why = Callable[[str], Reasons]
 
 NO_ROWS = "there are no rows"
 
 
-def unknown(figure: str) -> Mapping[str, Any]:
+def unknown(figure: str) -> Reasons:
     return {}
 
 
@@ -27,11 +32,12 @@ def one_class(positives: Array, negatives: Array) -> dict[str, Array]:
 def of_slots(why: Why, slots: list[int]) -> Why:
     """Give the reasons of a block that holds only these slots, in this order."""
     return lambda figure: {
-        reason: np.asarray(holds)[slots] if np.ndim(holds) else holds for reason, holds in why(figure).items()
+        reason: own[slots] if (own := np.asarray(holds)).ndim else holds
+        for reason, holds in why(figure).items()
     }
 
 
-def first_reasons(reasons: Mapping[str, Any], slots: int) -> list[str]:
+def first_reasons(reasons: Reasons, slots: int) -> list[str]:
     """Give each slot's reason, or "" where none holds."""
     found = np.full(slots, "", object)
     for reason, holds in reversed(list(reasons.items())):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import fnmatch
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 from typing import Any
 
-from .._errors import InputError, listed, warn
+from .._base.errors import InputError, listed, warn
+from .._base.paths import join
 from .._inputs.arrays import whole_number
 
 #: The pieces of a glob: a set in brackets, or one character.
@@ -41,102 +42,90 @@ def _after(pattern: str, places: Places, text: str) -> Places:
     return places
 
 
-class Selection:
-    """The patterns, as they stand at one point in the tree of names."""
+def _ends(pattern: str, name: str) -> bool:
+    """Whether the pattern may match a name in which each "{}" stands for any text."""
+    first, *rest = name.split("{}")
+    places, last = _after(pattern, frozenset([0]), first), len(_pieces(pattern))
+    for text in rest:
+        places = _after(pattern, frozenset(range(min(places), last + 1)), text) if places else places
+    return last in places
 
-    def __init__(self, only: Any = None, min_count: Any = 0) -> None:
+
+class Selection:
+    def __init__(self, only: object = None, min_count: object = 0) -> None:
         given = (
             [] if only is None else list(only) if isinstance(only, (list, tuple, set, frozenset)) else [only]
         )
         if only is not None and not (given and all(isinstance(pattern, str) for pattern in given)):
             raise InputError(f"only is {only!r}. It must be a glob, such as '*/auc', or a list of them.")
-        self.patterns: list[str] = sorted(set(given))
+        self.patterns: list[str] = sorted({each for each in given if isinstance(each, str)})
         self.min_count = whole_number(min_count, "min_count", 0)
-        self._places: dict[str, Places] = dict.fromkeys(self.patterns, frozenset([0]))
-        self._regex = re.compile("|".join(map(fnmatch.translate, self.patterns)))
+        self.regex = re.compile("|".join(map(fnmatch.translate, self.patterns)))
+        #: Equal for selections that want the same.
+        self.key: Hashable = (*self.patterns, self.min_count)
         #: The patterns that some figure may match, and those that only a user's `calculate` can settle.
         self._possible: set[str] = set()
         self._unknown: set[str] = set()
         self._offered: set[str] = set()
         self._endings: tuple[tuple[str, Callable[[str], bool]], ...] = ()
-        self._always: str | None = None
+        self._always: tuple[str, ...] = ()
 
-    def _but(self, **changes: Any) -> Selection:
+    def _but(self, **changes: object) -> Selection:
         changed = object.__new__(Selection)
         changed.__dict__.update(self.__dict__, **changes)
         return changed
 
-    def _at(self, places: dict[str, Places]) -> Selection:
-        return self._but(_places=places)
-
-    def _then(self, text: str) -> Selection:
-        return self._at({pattern: _after(pattern, places, text) for pattern, places in self._places.items()})
-
-    def _then_anything(self) -> Selection:
-        onward = {p: range(min(places), len(_pieces(p)) + 1) for p, places in self._places.items() if places}
-        return self._at({pattern: frozenset(places) for pattern, places in onward.items()})
-
-    def _ended(self) -> list[str]:
-        return [pattern for pattern, places in self._places.items() if len(_pieces(pattern)) in places]
-
-    def inside(self, name: str, is_last: bool = False) -> Selection:
-        """Go into an entry of a scope. `is_last` is for a counter, whose name may be all there is."""
-        return self._then(name if is_last else f"{name}/") if self.patterns else self
-
-    def inside_any_slice(self) -> Selection:
-        return self._then_anything()._then("/") if self.patterns else self
+    def fresh(self) -> Selection:
+        """Give the same, before any metric has said what it offers."""
+        return self._but(_possible=set(), _unknown=set(), _offered=set())
 
     def also(self, endings: tuple[str, ...], has_them: Callable[[str], bool]) -> Selection:
         """Give a selection that wants a figure whenever it is wanted with one of these endings."""
-        return self._but(_endings=(*self._endings, *((ending, has_them) for ending in endings)))
+        more = ((ending, has_them) for ending in endings)
+        return self._but(_endings=(*self._endings, *more), key=(self.key, endings))
 
-    def and_always(self, figure: str) -> Selection:
-        """Give a selection under which this figure is computed, whether or not it is then shown."""
-        return self._but(_always=figure)
+    def and_always(self, *figures: str) -> Selection:
+        """Give a selection under which these figures are computed, whether or not they are then shown."""
+        return self._but(_always=figures, key=(self.key, figures))
 
-    def of_any_size(self) -> Selection:
-        return self._but(min_count=0)
-
-    def wants(self, figure: str) -> bool:
-        """Whether a figure of this name may match. "{}" in it stands for any index."""
+    def wants(self, path: str, figure: str) -> bool:
+        """Whether a metric's figure may match. In either name, "{}" stands for any key or index."""
         if not self.patterns:
             return True
         self._offered.add(figure)
-        first, *rest = figure.split("{}")
-        here = self._then(first)
-        for text in rest:
-            here = here._then_anything()._then(text)
         endings = ["", *(ending for ending, has_it in self._endings if has_it(figure))]
-        found = [pattern for ending in endings for pattern in here._then(ending)._ended()]
+        found = [p for p in self.patterns if any(_ends(p, join(path, figure) + ending) for ending in endings)]
         self._possible.update(found)
-        return bool(found) or figure == self._always
+        return bool(found) or figure in self._always
 
-    def wants_any(self) -> bool:
-        """Whether figures whose names are not known yet may match."""
-        found = self._then_anything()._ended()
+    def wants_any(self, path: str) -> bool:
+        """Whether a metric's figures may match, whose names are not known yet."""
+        found = [pattern for pattern in self.patterns if _ends(pattern, join(path, "{}"))]
         self._unknown.update(found)
         return bool(found) or not self.patterns
 
     def require_possible(self) -> None:
         """Call this once every metric has said what it offers."""
+        offered = listed(sorted(self._offered - {"", "{}"}), 30)
         for pattern in self.patterns:
             if pattern not in self._possible and pattern not in self._unknown:
                 raise InputError(
                     f"only has the pattern {pattern!r}, which no figure can match. A pattern covers the whole name, "
-                    f"as 'click/auc' or '*/auc' does. The metrics give: {listed(sorted(self._offered - {''}), 30)}."
+                    f"as 'click/auc' or '*/auc' does. The metrics give: {offered}."
                 )
 
-    def warn_of_unmatched(self, names: Iterable[str]) -> None:
-        unsettled = sorted(self._unknown - self._possible)
-        known = list(names) if unsettled else []
-        for pattern in unsettled:
-            if not fnmatch.filter(known, pattern):
-                warn(f"only has the pattern {pattern!r}, which matched no figure.")
+    def warn_of_unmatched(self, figures: Iterable[tuple[Any, ...]]) -> None:
+        """Each figure starts with its name. It is no error, since `calculate` may give that name another time."""
+        if unsettled := sorted(self._unknown - self._possible):
+            names = [figure[0] for figure in figures]
+            for pattern in unsettled:
+                if not fnmatch.filter(names, pattern):
+                    warn(f"only has the pattern {pattern!r}, which matched no figure.")
 
     def matches(self, name: str) -> bool:
-        return self._regex.match(name) is not None
+        return self.regex.match(name) is not None
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, object]:
         """What the ranks must agree on."""
         return {
             name: value for name, value in (("only", self.patterns), ("min_count", self.min_count)) if value
@@ -144,11 +133,18 @@ class Selection:
 
 
 EVERYTHING = Selection()
+_remembered = lru_cache(maxsize=64, typed=True)(Selection)
 
 
-def selection_of(only: Any, min_count: Any) -> Selection:
+def selection_of(only: object, min_count: object) -> Selection:
+    patterns = tuple(only) if type(only) is list else only
+    is_plain = (
+        patterns is None
+        or type(patterns) is str
+        or (type(patterns) is tuple and set(map(type, patterns)) == {str})
+    )
     return (
-        EVERYTHING
-        if only is None and type(min_count) is int and not min_count
+        _remembered(patterns, min_count)
+        if is_plain and type(min_count) is int
         else Selection(only, min_count)
     )

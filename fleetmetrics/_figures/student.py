@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from .._types import Array
+from .._base.types import Array
 
 _MOST_STEPS = 300
 
@@ -40,21 +40,30 @@ def two_sided_p(t: Array, degrees: Array) -> Array:
         return np.where(is_tail, part, 1 - part)
 
 
-@lru_cache(maxsize=4096)
-def _critical(confidence: float, degrees: int) -> float:
+def _solved(confidence: float, degrees: Array) -> Array:
     """Newton's method. The tail is convex, so from 0 it never overshoots."""
-    t, log_peak = 0.0, math.lgamma((degrees + 1) / 2) - math.lgamma(degrees / 2)
+    t = np.zeros(len(degrees))
+    log_peak = np.array([math.lgamma((each + 1) / 2) - math.lgamma(each / 2) for each in degrees.tolist()])
     for _ in range(_MOST_STEPS):
-        density = math.exp(log_peak - (degrees + 1) / 2 * math.log1p(t * t / degrees))
-        excess = float(two_sided_p(np.array([t]), np.array([degrees]))[0]) - (1 - confidence)
-        step = excess * math.sqrt(degrees * math.pi) / (2 * density)
+        density = np.exp(log_peak - (degrees + 1) / 2 * np.log1p(t * t / degrees)) / np.sqrt(
+            degrees * math.pi
+        )
+        step = (two_sided_p(t, degrees) - (1 - confidence)) / (2 * density)
         t += step
-        if step < 1e-9 * t:
+        if (step < 1e-9 * t).all():
             break
     return t
+
+
+@lru_cache(maxsize=16)
+def _known(confidence: float) -> dict[float, float]:
+    return {}
 
 
 def critical(confidence: float, degrees: Array) -> Array:
     """The half width of the central interval that has this chance."""
     distinct, places = np.unique(degrees, return_inverse=True)
-    return np.array([_critical(confidence, each) for each in distinct.tolist()])[places]
+    known = _known(confidence)
+    if new := [each for each in distinct.tolist() if each not in known]:
+        known.update(zip(new, _solved(confidence, np.array(new, float)).tolist(), strict=True))
+    return np.array([known[each] for each in distinct.tolist()])[places]

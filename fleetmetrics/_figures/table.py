@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import chain
+from functools import lru_cache
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import InputError
-from .._state.key_table import parts_of_key
-from .._state.packing import join
-from .._types import Array, Figures
+from .._base.errors import InputError
+from .._base.paths import join
+from .._base.types import Array, Figures
 from .reasons import Why, first_reasons, sentences, unknown
 from .selection import EVERYTHING, Selection
 
@@ -29,9 +29,6 @@ class Block(NamedTuple):
     why: Why = unknown
     #: Under error bars, a function for each estimate, which gives its `Jackknife`.
     jackknives: dict[str, Callable[[], Any]] | None = None
-
-    def under(self, name: str) -> Block:
-        return Block(self.columns, join(name, self.path), *self[2:])
 
     def names(self) -> list[str]:
         if self.keys is None:
@@ -64,7 +61,7 @@ def columns_of(name: str, values: Array) -> dict[str, list[Any]]:
 
 
 def key_text(key: Any) -> str:
-    return "/".join(map(str, parts_of_key(key))) if type(key) is tuple else str(key)
+    return "/".join(map(str, key)) if type(key) is tuple else str(key)
 
 
 def natural_order(key: str) -> list[str | int]:
@@ -105,21 +102,36 @@ class Table:
                         yield join(block.path, block.inner), key, figure, reason
 
     def flat(self) -> Figures:
-        figures: Figures = {}
+        names, values, wanted, regex = list[str](), list[Any](), list[bool](), self.selection.regex
         for block in self.blocks:
-            names, values = block.names(), block.values()
-            if self.selection.patterns or None in values:
-                kept = [
-                    i
-                    for i, value in enumerate(values)
-                    if value is not None and self.selection.matches(names[i])
-                ]
-                names, values = [names[i] for i in kept], [values[i] for i in kept]
-            expected = len(figures) + len(names)
-            figures.update(zip(names, values, strict=True))
-            if len(figures) != expected:
-                _refuse_repeats([figure.name for figure in self])
+            if block.keys is None:
+                own, is_wanted = _chosen_of_all_rows(block.path, tuple(block.columns), regex)
+                values += chain.from_iterable(block.columns.values())
+            else:
+                own, is_wanted = _chosen(block.names(), regex)
+                values += block.values()
+            names += own
+            wanted += is_wanted
+        values = list(compress(values, wanted))
+        if None in values:
+            names = [name for name, value in zip(names, values, strict=True) if value is not None]
+            values = [value for value in values if value is not None]
+        figures = dict(zip(names, values, strict=True))
+        if len(figures) != len(names):
+            _refuse_repeats([figure.name for figure in self])
         return figures
+
+
+def _chosen(names: list[str], regex: re.Pattern[str]) -> tuple[list[str], list[bool]]:
+    wanted = list(map(bool, map(regex.match, names))) if regex.pattern else [True] * len(names)
+    return list(compress(names, wanted)), wanted
+
+
+@lru_cache(maxsize=4096)
+def _chosen_of_all_rows(
+    path: str, figures: tuple[str, ...], regex: re.Pattern[str]
+) -> tuple[list[str], list[bool]]:
+    return _chosen([join(path, figure) for figure in figures], regex)
 
 
 def _refuse_repeats(names: list[str]) -> None:

@@ -1,22 +1,28 @@
 """Turns whatever a user passes into a numpy array, without importing any framework."""
 
+from __future__ import annotations
+
 import numbers
 import sys
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._errors import InputError
-from .._signals import is_interruption
-from .._types import INT64_MAX, INT64_MIN, Array
+from .._base.errors import InputError
+from .._base.signals import is_interruption
+from .._base.types import INT64_MAX, INT64_MIN, Array
 from .frames import READERS, library_of
 from .given import Given, as_rows, if_any
 from .tensors import from_paddle, from_torch
 
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
 _PLAIN = frozenset(map(np.dtype, (np.float64, np.float32, np.int64)))
 
 
-def read(value: Any, name: str) -> Given:
+def read(value: object, name: str) -> Given:
     """Give `value` as an array of any dtype, sharing its memory where that is possible."""
     if type(value) is np.ndarray:
         return Given(value)
@@ -30,13 +36,13 @@ def read(value: Any, name: str) -> Given:
         raise InputError(f"{name} ({type(value).__name__}) cannot be read as an array: {error}") from error
 
 
-def _convert(value: Any) -> Given:
+def _convert(value: object) -> Given:
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
         return from_torch(value, torch)
     paddle = sys.modules.get("paddle")
     if paddle and isinstance(value, paddle.Tensor):
-        return from_paddle(value, paddle)
+        return from_paddle(value)
     if isinstance(value, (list, tuple)):
         return _from_sequence(value)
     if isinstance(value, np.ndarray):
@@ -46,7 +52,7 @@ def _convert(value: Any) -> Given:
     return Given(np.asarray(value.todense() if hasattr(value, "todense") else value))  # SciPy's and JAX's
 
 
-def _from_sequence(items: list[Any] | tuple[Any, ...]) -> Given:
+def _from_sequence(items: Sequence[object]) -> Given:
     kinds = set(map(type, items))
     if all(issubclass(kind, (int, float, np.number, np.bool_)) for kind in kinds):
         array = np.asarray(items)
@@ -68,7 +74,9 @@ def _from_sequence(items: list[Any] | tuple[Any, ...]) -> Given:
             f"row 0 has shape {rows[0].values.shape}, and row {odd} has {rows[odd].values.shape}. "
             "Pad the rows to one shape"
         )
-    values = np.asarray([row.with_nans() for row in rows])
+    values = np.asarray(
+        [row.with_nans()[()] for row in rows]
+    )  # numpy would keep an array of one object whole.
     if all(row.masked is None for row in rows):
         return Given(values)
     masks = [np.zeros(values.shape[1:], bool) if row.masked is None else row.masked for row in rows]
@@ -83,17 +91,19 @@ def _without_gaps(given: Given, name: str) -> Array:
     return given.with_nans()
 
 
-def to_array(value: Any, name: str) -> Array:
+def to_array(value: object, name: str) -> Array:
     """As `read`, for a caller that knows no gaps. A missing integer makes floats, and a mask is refused."""
     return value if type(value) is np.ndarray else _without_gaps(read(value, name), name)
 
 
-def is_missing(item: Any) -> bool:
+def is_missing(item: object) -> bool:
     return item is None or type(item).__name__ == "NAType" or (isinstance(item, float) and item != item)
 
 
-def read_numbers(value: Any, name: str) -> Given:
+def read_numbers(value: object, name: str) -> Given:
     """Give `value` as bools, integers, float32 or float64, in the machine's byte order."""
+    if type(value) is np.ndarray and value.dtype in _PLAIN:
+        return Given(value)
     array, nulls, masked = given = read(value, name)
     dtype = array.dtype
     if dtype.kind in "biu" or dtype.char in "fd":
@@ -111,7 +121,7 @@ def read_numbers(value: Any, name: str) -> Given:
     raise InputError(f"{name} {seen} (dtype {dtype}). It must hold real numbers.")
 
 
-def to_numbers(value: Any, name: str) -> Array:
+def to_numbers(value: object, name: str) -> Array:
     if type(value) is np.ndarray and value.dtype in _PLAIN:
         return value
     return _without_gaps(read_numbers(value, name), name)
@@ -152,7 +162,7 @@ def _row_of(index: int, nulls: Array) -> int:
     return int(np.argwhere(~np.atleast_1d(nulls))[index, 0])
 
 
-def to_wide(value: Any, name: str) -> Array:
+def to_wide(value: object, name: str) -> Array:
     """Give `value` as int64 if it holds integers or bools, and otherwise as float64."""
     array = to_numbers(value, name)
     if array.dtype == np.uint64 and array.size and int(array.max()) > INT64_MAX:
@@ -160,13 +170,13 @@ def to_wide(value: Any, name: str) -> Array:
     return array.astype(np.float64 if array.dtype.kind == "f" else np.int64, copy=False)
 
 
-def packed(array: Array, dtype: Any) -> Array:
+def packed(array: Array, dtype: DTypeLike) -> Array:
     """Give an array of at least one axis as the C kernels need it: contiguous and aligned."""
     array = np.ascontiguousarray(array, dtype)
     return array if array.flags.aligned else array.copy()
 
 
-def whole_number(value: Any, name: str, least: int, most: int = INT64_MAX) -> int:
+def whole_number(value: object, name: str, least: int, most: int = INT64_MAX) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
         span = f"from {least:,} " + ("up" if most == INT64_MAX else f"to {most:,}")
         raise InputError(f"{name} is {value!r}. It must be a whole number {span}.")

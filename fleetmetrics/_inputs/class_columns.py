@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._errors import InputError, warn
-from .._types import Array
+from .._base.errors import InputError
+from .._base.types import Array
+from .._kernels.twin_sample import MOST_COLUMNS
+from . import advice
 from .arrays import to_numbers, whole_number
 from .batch import Batch
+from .checking import RowsInCheck
 from .class_scores import ReducedAhead, in_order, in_place, is_on_device, reduce_scores
-from .columns import ClassId, Column
+from .columns import ClassId, Column, require_sums_of_one
+from .misreading import all_sum_to_one
 from .shapes import Shape, mismatch, trimmed
 
 if TYPE_CHECKING:
-    from .rows import Rows
-
-#: Probabilities that were rounded to bfloat16, or to two decimals, still sum to 1 within about this.
-_SUM_MARGIN = 0.05
+    from torch import Tensor
 
 
 def is_reduced(pred: Array) -> bool:
@@ -31,45 +32,50 @@ def class_count(pred: Array) -> int:
     return int(pred["classes"][0])
 
 
-def class_ids(rows: Rows, name: str, classes: int | None) -> Array:
+def class_ids(rows: RowsInCheck, name: str, classes: int | None) -> Array:
     """Give a column as int64, once it is seen to hold class ids."""
     ids = rows[name]
     if ids.dtype.kind == "f" or not 0 <= int(ids.min()) <= int(ids.max()) < (classes or 2**63):
         good = (ids >= 0) & (ids.astype(np.float64) < (classes or 2.0**63))
         good &= ids == np.trunc(ids) if ids.dtype.kind == "f" else True
         span = f"to {classes - 1}" if classes else "up"
-        cure = _cure(ids, ids[~good], classes) if name == "label" else ""
+        cure = _cure(name, ids, ids[~good], classes)
         rows.require(name, good, f"a class id, from 0 {span}{cure}")
     return ids.astype(np.int64, copy=False)
 
 
-def require_binary(rows: Rows) -> None:
+def require_binary(rows: RowsInCheck) -> None:
     """Refuse the class ids in the column "label" unless they are 0 or 1."""
     labels = rows["label"]
     if labels.max() > 1:
-        rows.require("label", labels < 2, f"0 or 1{_cure(labels, labels[labels > 1], 2)}")
+        rows.require("label", labels < 2, f"0 or 1{_cure('label', labels, labels[labels > 1], 2)}")
 
 
-def _cure(labels: Array, bad: Array, classes: int | None) -> str:
-    cures = []
-    if classes in (None, 2) and np.isin(labels, (-1, 1)).all():
-        cures.append("If -1 is the negative class, pass label > 0")
-    if classes and labels.min() >= 1 and labels.max() == classes:
-        cures.append("If the classes are numbered from 1, pass label - 1")
-    if len(np.unique(bad)) == 1 and float(bad[0]).is_integer():
+def _cure(name: str, labels: Array, bad: Array, classes: int | None) -> str:
+    cures = advice.for_numbering(name, labels, classes)
+    if name == "pred" and classes == 2 and labels.max() > 1:
+        cures.append("For more classes, build the metric with their number as num_classes")
+    if name == "label" and len(np.unique(bad)) == 1 and float(bad[0]).is_integer():
         cures.append(f"If {int(bad[0])} marks padding, build the metric with ignore_index={int(bad[0])}")
     return "".join(f". {cure}" for cure in cures)
 
 
-def warn_unless_sums_are_one(sums: Array, spoiled: str) -> None:
-    if np.abs(sums - 1).max() > _SUM_MARGIN:
-        warn(
-            f"The rows of pred do not sum to 1, so they are not the probabilities of classes, and {spoiled} may be "
-            "wrong. For logits, pass from_logits=True. For a score of each of several labels, use MultiLabel."
-        )
+def require_class_probabilities(rows: RowsInCheck, sums: Array) -> None:
+    cure = (
+        "For logits, pass from_logits=True. For a score of each of several labels, use MultiLabel. If they were "
+        "only rounded or cut short, divide each row by its sum"
+    )
+    require_sums_of_one(rows, "pred", sums, cure)
 
 
-def require_softmax(rows: Rows, top: Array) -> None:
+def refuse_probabilities(top: Array, mass: Array, cure: str) -> None:
+    """Refuse logits that are all probabilities. `top` and `mass` are each row's, as class_scores.py defines them."""
+    # One row such as (0, 1, 0) may well be logits, so it is no evidence.
+    if mass[0] and all_sum_to_one(mass, least=1e-6) and (len(mass) >= 32 or (top < 1).any()):
+        raise InputError(f"The rows of pred are probabilities, which sum to 1, and not logits. {cure}.")
+
+
+def require_softmax(rows: RowsInCheck, top: Array) -> None:
     """Refuse rows of logits that give no probabilities. `top` is the highest of each."""
     rows.require("pred", np.isfinite(top), "below inf, with a finite logit for some class")
 
@@ -77,7 +83,9 @@ def require_softmax(rows: Rows, top: Array) -> None:
 class Labels(ClassId):
     """Class ids, whose upper limit `terms` checks once it knows how many classes the scores have."""
 
-    def check(self, rows: Rows, name: str) -> None:
+    may_be_one_hot = True
+
+    def check(self, rows: RowsInCheck, name: str) -> None:
         if len(rows):
             class_ids(rows, name, self.classes)
 
@@ -98,14 +106,16 @@ class ReducedScores(Column):
         ignore_index: int | None = None,
         or_column: bool = False,
         keeps_pairs: bool = False,
+        holds_ids: bool = False,
     ) -> None:
         self.wanted, self.class_axis = in_order(wanted), whole_number(class_axis, "class_axis", -32, 32)
         self.ignore_index, self.or_column, self.keeps_pairs = ignore_index, or_column, keeps_pairs
+        self.holds_ids = holds_ids
 
-    def _in_place(self, batch: Batch, name: str) -> Any:
+    def _in_place(self, batch: Batch, name: str) -> Array | Tensor | ReducedAhead | None:
         return batch.once(("in place", name), in_place, batch.given[name])
 
-    def for_kernel(self, batch: Batch, name: str) -> Any:
+    def for_kernel(self, batch: Batch, name: str) -> Array | Tensor | ReducedAhead:
         unconverted = self._in_place(batch, name)
         return batch.numbers(name) if unconverted is None else unconverted
 
@@ -114,11 +124,6 @@ class ReducedScores(Column):
         scores = batch.numbers(name) if unconverted is None else unconverted
         given = tuple(scores.shape)
         if self.or_column and trimmed(given) == shape:
-            if len(shape) > 1 and self._looks_one_hot(batch.numbers(name), batch.numbers(lead)):
-                raise InputError(
-                    f"{name} has shape {given} and {lead} has shape {shape}, which may mean two things. For one-hot "
-                    f"labels, pass {lead}.argmax({self.class_axis}). If each element is a row, flatten both."
-                )
             return batch.numbers(name).reshape(-1)
         if not math.prod(given) and not math.prod(shape):
             return np.empty(0)
@@ -129,17 +134,9 @@ class ReducedScores(Column):
             return np.moveaxis(batch.numbers(name), axis, -1).reshape(-1, 2)
         if not given[axis]:
             raise InputError(f"{name} has shape {given}, which has no classes.")
-        if unconverted is None and scores.dtype.kind != "f":
-            scores = _as_floats(scores)
+        if unconverted is None and batch.numbers(name).dtype.kind != "f":
+            scores = _as_floats(batch.numbers(name))
         return self._reduced(batch, name, lead, scores, axis)
-
-    def _looks_one_hot(self, scores: Array, labels: Array) -> bool:
-        """Whether scores and labels of one shape may both have an axis of classes. Padding has no label of 1."""
-        axis = self.class_axis if -labels.ndim <= self.class_axis < labels.ndim else -1
-        if scores.dtype.kind != "f" or not labels.size or not np.isin(labels, (0, 1)).all():
-            return False
-        ones, sums = labels.sum(axis), scores.reshape(labels.shape).sum(axis)
-        return bool(ones.max() == 1 and (ones.min() == 1 or np.abs(sums[ones == 1] - 1).max() < _SUM_MARGIN))
 
     def axis_to_reduce(self, name: str, given: Shape, shape: Shape, lead: str) -> int | None:
         """Give the axis along which `read` would reduce such scores, unless they are better kept as they are."""
@@ -174,9 +171,11 @@ class ReducedScores(Column):
         ]
         raise InputError(f"{error}{''.join(cures[:1])}")
 
-    def _reduced(self, batch: Batch, name: str, lead: str, scores: Any, axis: int) -> Array:
+    def _reduced(
+        self, batch: Batch, name: str, lead: str, scores: Array | Tensor | ReducedAhead, axis: int
+    ) -> Array:
         classes = scores.shape[axis]
-        if type(scores) is ReducedAhead:
+        if isinstance(scores, ReducedAhead):
             names, found = scores.found[axis]
             numbers = to_numbers(found, name)[:, [names.index(each) for each in self.wanted]]
         elif is_on_device(scores):
@@ -199,13 +198,25 @@ class ReducedScores(Column):
             safe = labels.astype(np.int64, copy=False)
         return safe if self.ignore_index is None else np.where(labels == self.ignore_index, -1, safe)
 
+    def sampled(self, rows: RowsInCheck, name: str) -> Array:
+        """A kernel samples the scores themselves, so that is done here too wherever they are at hand."""
+        if not is_reduced(values := rows[name]):
+            return values
+        if not rows.is_converted(name):
+            return values.view((np.float64, len(self.wanted) + 1))[:, :-1]
+        scores = rows.as_given(name)
+        first = np.moveaxis(scores, self._axis(name, scores.shape, rows.shape, "label"), -1)[
+            ..., :MOST_COLUMNS
+        ]
+        return rows.of_kept(first.reshape(-1, first.shape[-1]))
+
     def missing(self, batch: Batch, name: str, values: Array) -> Array | None:
         if not is_reduced(values):
             return super().missing(batch, name, values)
         # An infinite score may make a later number NaN, but never the first.
         return super().missing(batch, name, values[self.wanted[0]])
 
-    def shown(self, batch: Batch, name: str, value: Any) -> str:
+    def shown(self, batch: Batch, name: str, value: Array) -> str:
         if not isinstance(value, np.void):
             return super().shown(batch, name, value)
         if "least" in self.wanted and value["least"] < 0:

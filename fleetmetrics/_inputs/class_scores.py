@@ -7,6 +7,7 @@
 | top, least, own | the highest score, the lowest, and the label's |
 | exps, squared_exps | the sum of exp(score - top), and of its square. logsumexp is top + log(exps). |
 | total, squares | the sum of the scores, and of their squares |
+| mass | the sum of scores that may be probabilities: none below 0, and at most 2 in all. Otherwise 0. |
 
 Every number of a row that holds a NaN is NaN. Those of a row whose label is no class mean nothing.
 """
@@ -16,22 +17,30 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
 from .. import _kernels
+from .._base.types import Array
 from .._kernels.twin_scores import NUMBERS
 from .arrays import packed
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 #: A device works on about this many scores at a time, which bounds its temporaries.
 _DEVICE_BLOCK = 2**25
+_SIGNS_READ = 256
 
 
 class ReducedAhead:
     """Stands in a batch for scores that have been reduced already."""
 
-    def __init__(self, shape: tuple[int, ...], found: dict[int, tuple[tuple[str, ...], Any]]) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], found: dict[int, tuple[tuple[str, ...], Array | Tensor]]
+    ) -> None:
         #: For each axis of classes, `found` has the names of the numbers, and what `reduce_scores` gave.
         self.shape, self.found = shape, found
 
@@ -40,7 +49,7 @@ def in_order(wanted: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(name for name in NUMBERS if name in wanted)
 
 
-def _is_plain_tensor(value: Any) -> bool:
+def _is_plain_tensor(value: object) -> TypeGuard[Tensor]:
     """Whether it is a torch tensor with ordinary strides and no mask, all of which lies in this process."""
     torch = sys.modules.get("torch")
     if not (torch and isinstance(value, torch.Tensor)):
@@ -49,11 +58,11 @@ def _is_plain_tensor(value: Any) -> bool:
     return value.layout == torch.strided and not is_special
 
 
-def is_on_device(value: Any) -> bool:
+def is_on_device(value: object) -> TypeGuard[Tensor]:
     return _is_plain_tensor(value) and not value.is_cpu
 
 
-def in_place(value: Any) -> Any:
+def in_place(value: object) -> Array | Tensor | ReducedAhead | None:
     """Give scores that any conversion would copy as `reduce_scores` takes them, and all others as None.
 
     Those are floats on a device, and half precision on the host. bfloat16 is given as its bits, in uint16.
@@ -77,7 +86,7 @@ def in_place(value: Any) -> Any:
     return None
 
 
-def reduce_scores(scores: Any, labels: Any, wanted: tuple[str, ...]) -> Any:
+def reduce_scores(scores: Array | Tensor, labels: Array | Tensor, wanted: tuple[str, ...]) -> Array | Tensor:
     """Give the wanted numbers of each row, with shape (rows, numbers), in the order that `in_order` gives.
 
     `scores` is floats, or what `in_place` gave. Its last axis is the classes, and it has at least one more.
@@ -85,7 +94,7 @@ def reduce_scores(scores: Any, labels: Any, wanted: tuple[str, ...]) -> Any:
     """
     wanted = in_order(wanted)
     if not isinstance(scores, np.ndarray):
-        return _on_device(scores, labels, wanted)
+        return reduce_on_device(scores, labels, wanted)
     if labels.dtype.kind == "f":
         labels = np.where(np.abs(labels) < 2**31, labels, -1)
     out = np.empty((labels.size, len(wanted)))
@@ -94,7 +103,7 @@ def reduce_scores(scores: Any, labels: Any, wanted: tuple[str, ...]) -> Any:
     return out
 
 
-def _on_device(scores: Any, labels: Any, wanted: tuple[str, ...]) -> Any:
+def reduce_on_device(scores: Tensor, labels: Array | Tensor, wanted: tuple[str, ...]) -> Tensor:
     torch = sys.modules["torch"]
     if not isinstance(labels, torch.Tensor):
         labels = torch.from_numpy(np.array(labels, np.float64).clip(-1, 2**31)).nan_to_num().long()
@@ -104,7 +113,7 @@ def _on_device(scores: Any, labels: Any, wanted: tuple[str, ...]) -> Any:
     )
 
 
-def _in_blocks(scores: Any, labels: Any, wanted: tuple[str, ...], torch: Any) -> Any:
+def _in_blocks(scores: Tensor, labels: Tensor, wanted: tuple[str, ...], torch: ModuleType) -> Tensor:
     shape = tuple(scores.shape[:-1])
     if scores.numel() <= _DEVICE_BLOCK or max(shape) == 1:
         return _of_block(scores, labels, wanted, torch)
@@ -113,17 +122,22 @@ def _in_blocks(scores: Any, labels: Any, wanted: tuple[str, ...], torch: Any) ->
     return torch.cat([_in_blocks(*piece, wanted, torch) for piece in pieces], axis)
 
 
-def _of_block(scores: Any, labels: Any, wanted: tuple[str, ...], torch: Any) -> Any:
+def _of_block(scores: Tensor, labels: Tensor, wanted: tuple[str, ...], torch: ModuleType) -> Tensor:
     # Not every device has float64, and float32 holds any class up to 2**24.
     classes = scores.shape[-1]
     wide = torch.float64 if scores.dtype == torch.float64 or classes > 2**24 else torch.float32
     own, top = scores.gather(-1, labels), scores.amax(-1, keepdim=True)
 
-    def rank() -> Any:
+    def rank() -> Tensor:
         is_lower = torch.arange(classes, device=scores.device) < labels
         return torch.where(is_lower, scores >= own, scores > own).sum(-1, dtype=torch.int32)
 
-    ways: dict[str, Callable[[], Any]] = {
+    def mass() -> Tensor:
+        # The signs of a few classes rule out logits as well as all would, and spare a pass over the scores.
+        total = scores.sum(-1, dtype=wide)
+        return total.where((scores[..., :_SIGNS_READ].amin(-1) >= 0) & (total <= 2), 0)
+
+    ways: dict[str, Callable[[], Tensor]] = {
         "rank": rank,
         "best": lambda: scores.argmax(-1),
         "top": lambda: top[..., 0],
@@ -133,5 +147,6 @@ def _of_block(scores: Any, labels: Any, wanted: tuple[str, ...], torch: Any) -> 
         "least": lambda: scores.amin(-1),
         "total": lambda: scores.sum(-1, dtype=wide),
         "squares": lambda: scores.to(wide).square().sum(-1),
+        "mass": mass,
     }
     return torch.stack([ways[name]().to(wide) for name in wanted], -1).masked_fill(top.isnan(), math.nan)

@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .._errors import InputError, warn
-from .._types import INT64_MIN, Array
+from .._base.errors import InputError
+from .._base.types import INT64_MIN, Array
 from . import advice
 from .arrays import whole_number
 from .batch import Batch
+from .checking import RowsInCheck
 from .shapes import Shape, is_pairs, leads, mismatch, spread, trimmed
 
 if TYPE_CHECKING:
-    from .rows import Rows
+    from torch import Tensor
+
+    from .class_scores import ReducedAhead
 
 #: A probability may be this far below 0 or above 1, and then counts as 0 or 1.
 ROUNDING = 1e-4
-#: Two probabilities of one row may be this far from a sum of 1, as in bfloat16. _kernels/buckets.c has it too.
-_SUM_ROUNDING = 0.02
+#: Two probabilities of one row may be this far from a sum of 1, as in bfloat16. _kernels/native.h has it too.
+_PAIR_SUM_ROUNDING = 0.02
+#: Those of more classes, rounded to bfloat16 or to two decimals, still sum to 1 within about this.
+CLASS_SUM_ROUNDING = 0.05
+#: Sums of values below this, and of their squares, stay far from the end of float64's range.
+_HUGE_VALUE = 1e130
 
 
 class Column:
@@ -30,8 +37,12 @@ class Column:
     is_keyword = False
     #: Whether it may hold a score for each class.
     has_classes = False
+    #: Whether one number a row can only be the id of one of more than two classes.
+    holds_ids = False
     #: Where the axis is that a column has more than the rows, if it has one.
     class_axis = -1
+    #: Whether it is a label of one number a row, in whose place a user may pass one-hot labels.
+    may_be_one_hot = False
 
     def shape(self, batch: Batch, name: str) -> Shape:
         """The shape of the rows, if this is the column that decides it."""
@@ -44,7 +55,7 @@ class Column:
             raise mismatch(name, values.shape, lead, shape)
         return values.reshape(-1)
 
-    def for_kernel(self, batch: Batch, name: str) -> Any:
+    def for_kernel(self, batch: Batch, name: str) -> Array | Tensor | ReducedAhead:
         """Give the column in its own shape, as a fused kernel can read it."""
         return batch.numbers(name)
 
@@ -80,14 +91,20 @@ class Column:
             return np.asarray(np.isnan(values).reshape(len(values), -1).any(axis=1))
         return None
 
-    def check(self, rows: Rows, name: str) -> None:
+    def check(self, rows: RowsInCheck, name: str) -> None:
         """Refuse a bad value among the rows that count. This is skipped once a kernel has taken the batch."""
 
-    def converted(self, rows: Rows, name: str) -> Array:
+    def converted(self, rows: RowsInCheck, name: str) -> Array:
         return rows[name]
 
-    def shown(self, batch: Batch, name: str, value: Any) -> str:
-        return "nan" if np.ndim(value) else str(value)  # A row of class scores is refused for nothing else.
+    def sampled(self, rows: RowsInCheck, name: str) -> Array:
+        """Give the numbers by which two ranks are seen to have the same rows."""
+        return rows[name]
+
+    def shown(self, batch: Batch, name: str, value: Array) -> str:
+        if not np.ndim(value):
+            return str(value)
+        return "nan" if np.isnan(value).any() else np.array2string(value, separator=", ", threshold=6)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
@@ -104,21 +121,61 @@ class Reading(NamedTuple):
 
 
 class Real(Column):
-    """A real number, given to `terms` as float64. With `finite=False`, infinities are allowed."""
+    """A column of real numbers, for a `RowMetric`. `terms` gets float64.
+
+    Args:
+        finite: Whether an infinity is an error.
+
+    Example:
+        >>> import fleetmetrics as fm
+        >>> class Total(fm.RowMetric):
+        ...     def __init__(self):
+        ...         super().__init__(columns={"value": fm.Real()}, fields={"sum": fm.Sum()})
+        ...
+        ...     def terms(self, rows):
+        ...         return {"sum": rows["value"] ** 2}
+        ...
+        ...     def figures(self, totals):
+        ...         return {"sum": totals["sum"]}
+        >>> Total()([3, 4])
+        {'sum': 25.0, 'count': 2}
+    """
 
     def __init__(self, *, finite: bool = True) -> None:
         self.finite = finite
 
-    def check(self, rows: Rows, name: str) -> None:
-        if self.finite and rows[name].dtype.kind == "f":
-            rows.require(name, np.isfinite(rows[name]), "finite")
+    def check(self, rows: RowsInCheck, name: str) -> None:
+        values = rows[name]
+        if values.dtype.kind == "f" and values.size and not float(np.abs(values).max()) < _HUGE_VALUE:
+            is_finite = np.isfinite(values)
+            if self.finite:
+                rows.require(name, is_finite, "finite")
+            if float(np.abs(values[is_finite]).max(initial=0)) >= _HUGE_VALUE:
+                rows.expect_huge_sums()
 
-    def converted(self, rows: Rows, name: str) -> Array:
+    def converted(self, rows: RowsInCheck, name: str) -> Array:
         return rows[name].astype(np.float64, copy=False)
 
 
 class Score(Column):
-    """Any real number whose order matters, such as a logit. It is given as float32 or float64, unrounded."""
+    """A column of real numbers whose order matters, such as logits, for a `RowMetric`.
+
+    `terms` gets float32 or float64, unrounded. Integers too large to stay distinct as floats are an error.
+
+    Example:
+        >>> import fleetmetrics as fm
+        >>> class Total(fm.RowMetric):
+        ...     def __init__(self):
+        ...         super().__init__(columns={"pred": fm.Score()}, fields={"sum": fm.Sum()})
+        ...
+        ...     def terms(self, rows):
+        ...         return {"sum": rows["pred"] > 0}
+        ...
+        ...     def figures(self, totals):
+        ...         return {"sum": totals["sum"]}
+        >>> Total()([-3.0, 0.5, 8.0])
+        {'sum': 2.0, 'count': 3}
+    """
 
     def read(self, batch: Batch, name: str, shape: Shape, lead: str) -> Array:
         if is_pairs(given := batch.numbers(name).shape, shape):
@@ -128,13 +185,13 @@ class Score(Column):
             )
         return super().read(batch, name, shape, lead)
 
-    def check(self, rows: Rows, name: str) -> None:
+    def check(self, rows: RowsInCheck, name: str) -> None:
         values = rows[name]
         if values.dtype.kind != "f" and values.itemsize == 8:
             exact = (values <= 2**53) & (values >= (-(2**53) if values.dtype.kind == "i" else 0))
             rows.require(name, exact, "within 2**53 of 0, or distinct scores would tie")
 
-    def converted(self, rows: Rows, name: str) -> Array:
+    def converted(self, rows: RowsInCheck, name: str) -> Array:
         values = rows[name]
         return (
             values
@@ -143,7 +200,7 @@ class Score(Column):
         )
 
 
-def refuse_improbable(rows: Rows, name: str, least: Array, greatest: Array, for_logits: str) -> None:
+def refuse_improbable(rows: RowsInCheck, name: str, least: Array, greatest: Array, for_logits: str) -> None:
     """Refuse a row that is outside 0 to 1 by more than rounding. `for_logits` is a sentence of advice."""
     good = (least >= -ROUNDING) & (greatest <= 1 + ROUNDING)
     if not good.all():
@@ -151,7 +208,7 @@ def refuse_improbable(rows: Rows, name: str, least: Array, greatest: Array, for_
         rows.require(name, good, f"a probability, from 0 to 1. {cure}")
 
 
-def require_probabilities(rows: Rows, name: str, for_logits: str) -> None:
+def require_probabilities(rows: RowsInCheck, name: str, for_logits: str) -> None:
     """Refuse values that are no probabilities, and clip those that rounding has taken out of range."""
     values = rows[name]
     if values.size and (values.min() < 0 or values.max() > 1):
@@ -160,7 +217,28 @@ def require_probabilities(rows: Rows, name: str, for_logits: str) -> None:
 
 
 class Probability(Column):
-    """A number from 0 to 1, given as float32 or float64. Of two columns, the second counts."""
+    """A column of numbers from 0 to 1, for a `RowMetric`. `terms` gets float32 or float64.
+
+    One up to 1e-4 outside that range is rounding, and is clipped. Beside a column `label`, two probabilities a row are
+    taken too. They must sum to 1, and the second counts.
+
+    Args:
+        for_logits: The advice of the error that refuses logits. It follows "For logits,".
+
+    Example:
+        >>> import fleetmetrics as fm
+        >>> class Total(fm.RowMetric):
+        ...     def __init__(self):
+        ...         super().__init__(columns={"pred": fm.Probability()}, fields={"sum": fm.Sum()})
+        ...
+        ...     def terms(self, rows):
+        ...         return {"sum": rows["pred"]}
+        ...
+        ...     def figures(self, totals):
+        ...         return {"sum": totals["sum"]}
+        >>> Total()([0.25, 1.00001])
+        {'sum': 1.25, 'count': 2}
+    """
 
     def __init__(self, *, for_logits: str = "apply a sigmoid first") -> None:
         self.for_logits = for_logits
@@ -168,43 +246,98 @@ class Probability(Column):
     def read(self, batch: Batch, name: str, shape: Shape, lead: str) -> Array:
         values = batch.numbers(name)
         if is_pairs(values.shape, shape):
-            return values.reshape(-1, 2)[:, 1]
+            return values.reshape(-1, 2)
         return super().read(batch, name, shape, lead)
 
-    def check(self, rows: Rows, name: str) -> None:
-        given = rows.as_given(name)
-        if rows[name].ndim > 1 or not is_pairs(given.shape, rows.shape):
+    def check(self, rows: RowsInCheck, name: str) -> None:
+        if rows[name].ndim == 1:
             require_probabilities(rows, name, f"For logits, {self.for_logits}")
             return
-        for_logits = (
-            f"For two logits a row, take {advice.difference(name, given.shape)}, and {self.for_logits}"
-        )
+        difference = advice.difference(name, rows.as_given(name).shape)
+        for_logits = f"For two logits a row, take {difference}, and {self.for_logits}"
+        pairs = rows[name]
+        rows.correct(name, pairs[:, 1])
         require_probabilities(rows, name, for_logits)
-        sums = rows.of_kept(given.reshape(-1, 2)[:, 0]) + rows[name].astype(np.float64)
-        if not (np.abs(sums - 1) <= _SUM_ROUNDING).all():
-            warn(
-                f"The rows of {name} do not sum to 1, so its two columns are not the probabilities of two classes. "
-                f"Only column 1 counts. For two tasks, give each column to a metric of its own. {for_logits}."
-            )
+        require_sums_of_pairs(
+            rows, name, pairs, f"For two tasks, give each column to a metric of its own. {for_logits}"
+        )
 
-    def converted(self, rows: Rows, name: str) -> Array:
-        return rows[name] if rows[name].dtype.kind == "f" else rows[name].astype(np.float64)
+    def converted(self, rows: RowsInCheck, name: str) -> Array:
+        return as_floats(rows[name] if rows[name].ndim == 1 else rows[name][:, 1])
+
+
+def as_floats(values: Array) -> Array:
+    return values if values.dtype.kind == "f" else values.astype(np.float64)
+
+
+def require_sums_of_pairs(rows: RowsInCheck, name: str, pairs: Array, cure: str) -> None:
+    pairs = as_floats(pairs)
+    with np.errstate(all="ignore"):
+        require_sums_of_one(rows, name, pairs[:, 0] + pairs[:, 1], cure, _PAIR_SUM_ROUNDING)
+
+
+def require_sums_of_one(
+    rows: RowsInCheck, name: str, sums: Array, cure: str, rounding: float = CLASS_SUM_ROUNDING
+) -> None:
+    """Refuse the probabilities of classes unless those of every row sum to 1."""
+    if not (good := np.abs(sums - 1) <= sums.dtype.type(rounding)).all():
+        row = int(good.argmin())
+        raise InputError(
+            f"{name} sums to {sums[row]:.4g} at row {rows.place(row)}, and the probabilities of classes must sum "
+            f"to 1. {cure}."
+        )
 
 
 class Binary(Column):
-    """0 or 1, given as bool."""
+    """A column of 0 and 1, of any dtype, for a `RowMetric`. `terms` gets bools.
 
-    def check(self, rows: Rows, name: str) -> None:
+    Example:
+        >>> import fleetmetrics as fm
+        >>> class Total(fm.RowMetric):
+        ...     def __init__(self):
+        ...         super().__init__(columns={"label": fm.Binary()}, fields={"sum": fm.Sum()})
+        ...
+        ...     def terms(self, rows):
+        ...         return {"sum": ~rows["label"]}
+        ...
+        ...     def figures(self, totals):
+        ...         return {"sum": totals["sum"]}
+        >>> Total()([0, 1, 0])
+        {'sum': 2.0, 'count': 3}
+    """
+
+    may_be_one_hot = True
+
+    def check(self, rows: RowsInCheck, name: str) -> None:
         labels = rows[name]
         if labels.dtype != bool and not (good := (labels == 1) | (labels == 0)).all():
             rows.require(name, good, "0 or 1" + advice.for_labels(name, labels, 2, rows.weight is not None))
 
-    def converted(self, rows: Rows, name: str) -> Array:
+    def converted(self, rows: RowsInCheck, name: str) -> Array:
         return rows[name] if rows[name].dtype == bool else rows[name] == 1
 
 
 class ClassId(Column):
-    """A whole number from 0, and below `classes` if that is given. Rows that hold `ignore_index` are padding."""
+    """A column of whole numbers from 0, for a `RowMetric`. `terms` gets int64.
+
+    Args:
+        classes: If it is given, every id must be below it.
+        ignore_index: The label that marks padding.
+
+    Example:
+        >>> import fleetmetrics as fm
+        >>> class Total(fm.RowMetric):
+        ...     def __init__(self):
+        ...         super().__init__(columns={"label": fm.ClassId(3, ignore_index=-1)}, fields={"sum": fm.Sum()})
+        ...
+        ...     def terms(self, rows):
+        ...         return {"sum": rows["label"] == 2}
+        ...
+        ...     def figures(self, totals):
+        ...         return {"sum": totals["sum"]}
+        >>> Total()([2, 0, -1])
+        {'sum': 1.0, 'count': 2}
+    """
 
     def __init__(self, classes: int | None = None, *, ignore_index: int | None = None) -> None:
         self.classes = None if classes is None else whole_number(classes, "classes", 1)
@@ -215,7 +348,7 @@ class ClassId(Column):
     def counted(self, values: Array) -> Array | None:
         return None if self.ignore_index is None else values != self.ignore_index
 
-    def check(self, rows: Rows, name: str) -> None:
+    def check(self, rows: RowsInCheck, name: str) -> None:
         ids, classes = rows[name], self.classes
         good = (ids >= 0) & (ids.astype(np.float64) < (classes or 2.0**63))
         if ids.dtype.kind == "f":
@@ -224,12 +357,30 @@ class ClassId(Column):
             cure = advice.for_labels(name, ids, classes, rows.weight is not None)
             rows.require(name, good, f"a class id, from 0 {f'to {classes - 1}' if classes else 'up'}{cure}")
 
-    def converted(self, rows: Rows, name: str) -> Array:
+    def converted(self, rows: RowsInCheck, name: str) -> Array:
         return rows[name].astype(np.int64, copy=False)
 
 
 class ClassScores(Column):
-    """A score for each class, given with shape (rows, classes)."""
+    """A column with a score for each class, for a `RowMetric`. `terms` gets shape (rows, classes).
+
+    Args:
+        class_axis: The axis of the classes: -1 for (n, C) or (batch, seq, C), and 1 for (n, C, H, W).
+
+    Example:
+        >>> import fleetmetrics as fm
+        >>> class Total(fm.RowMetric):
+        ...     def __init__(self):
+        ...         super().__init__(columns={"pred": fm.ClassScores()}, fields={"sum": fm.Sum()})
+        ...
+        ...     def terms(self, rows):
+        ...         return {"sum": rows["pred"].max(axis=1)}
+        ...
+        ...     def figures(self, totals):
+        ...         return {"sum": totals["sum"]}
+        >>> Total()([[0.25, 0.75], [0.5, 0.5]])
+        {'sum': 1.25, 'count': 2}
+    """
 
     def __init__(self, *, class_axis: int = -1) -> None:
         self.class_axis = whole_number(class_axis, "class_axis", -32, 32)
@@ -257,7 +408,24 @@ class ClassScores(Column):
 
 
 class Key(Column):
-    """An integer or a string, such as a user. `update` takes it by name. It is given as int64, or as objects."""
+    """A column of 64-bit integers or of strings, such as users, for a `RowMetric`.
+
+    `update` takes it only by name. `terms` gets int64, or objects.
+
+    Example:
+        >>> import fleetmetrics as fm
+        >>> class Total(fm.RowMetric):
+        ...     def __init__(self):
+        ...         super().__init__(columns={"value": fm.Real(), "user": fm.Key()}, fields={"sum": fm.Sum()})
+        ...
+        ...     def terms(self, rows):
+        ...         return {"sum": rows["value"] * (rows["user"] == "ann")}
+        ...
+        ...     def figures(self, totals):
+        ...         return {"sum": totals["sum"]}
+        >>> Total()([3, 4], user=["ann", "bo"])
+        {'sum': 3.0, 'count': 2}
+    """
 
     is_keyword = True
 
@@ -279,8 +447,8 @@ class Key(Column):
         missing = batch.keys(name).missing
         return None if missing is None else missing[values]
 
-    def converted(self, rows: Rows, name: str) -> Array:
+    def converted(self, rows: RowsInCheck, name: str) -> Array:
         return rows.keys(name).codes  # This checks them. `Rows` gives each row's key only if it is asked for.
 
-    def shown(self, batch: Batch, name: str, value: Any) -> str:
-        return batch.keys(name).shown(value)
+    def shown(self, batch: Batch, name: str, value: Array) -> str:
+        return batch.keys(name).shown(int(value))

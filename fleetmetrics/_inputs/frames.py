@@ -1,31 +1,46 @@
 """Reads the columns of Arrow, pandas and polars, where `np.asarray` would lose their nulls, digits or shape."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .given import Given, as_rows, if_any
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
 
-def library_of(value: Any) -> str:
+
+def library_of(value: object) -> str:
     return type(value).__module__.partition(".")[0]
 
 
-def unwrapped(value: Any) -> Any:
+def column_names(value: Any) -> list[str]:
+    """Give the names of a table of several columns, or none for anything else."""
+    if type(value) is np.ndarray or library_of(value) not in READERS or not hasattr(type(value), "columns"):
+        return []
+    names = value.column_names if library_of(value) == "pyarrow" else value.columns
+    return list(map(str, names)) if len(names) > 1 else []
+
+
+def unwrapped(value: object) -> pd.api.extensions.ExtensionArray | pa.ChunkedArray:
     """Give a pandas column as the array behind it, and one that Arrow backs as Arrow's."""
     pandas = sys.modules["pandas"]
     array = value.array if isinstance(value, (pandas.Series, pandas.Index)) and value.ndim == 1 else value
     return array.__arrow_array__() if isinstance(array, pandas.arrays.ArrowExtensionArray) else array
 
 
-def is_arrow_column(value: Any) -> bool:
+def is_arrow_column(value: object) -> bool:
     arrow = sys.modules.get("pyarrow")
     return arrow is not None and isinstance(value, (arrow.Array, arrow.ChunkedArray))
 
 
-def _from_pandas(value: Any) -> Given:
+def _from_pandas(value: pd.DataFrame | pd.Series | pd.Index) -> Given:
     if isinstance(value, sys.modules["pandas"].DataFrame):
         return _from_pandas(value.iloc[:, 0]) if value.shape[1] == 1 else Given(np.asarray(value))
     if not hasattr(value, "dtype") or isinstance(value.dtype, np.dtype):
@@ -43,7 +58,7 @@ def _from_pandas(value: Any) -> Given:
     return Given(np.asarray(value))
 
 
-def _from_arrow(value: Any) -> Given:
+def _from_arrow(value: pa.Table | pa.Array | pa.ChunkedArray | pa.Scalar) -> Given:
     arrow = sys.modules["pyarrow"]
     if isinstance(value, (arrow.Table, arrow.RecordBatch)):
         return Given(np.column_stack([_from_arrow(column).with_nans() for column in value.columns]))
@@ -64,13 +79,13 @@ def _from_arrow(value: Any) -> Given:
     return Given(np.asarray(value))
 
 
-def _one_chunk(value: Any) -> Any:
+def _one_chunk(value: pa.Array | pa.ChunkedArray) -> pa.Array:
     if not hasattr(value, "chunks"):
         return value
     return value.chunk(0) if value.num_chunks == 1 else value.combine_chunks()
 
 
-def _from_polars(value: Any) -> Given:
+def _from_polars(value: pl.DataFrame | pl.Series) -> Given:
     polars = sys.modules["polars"]
     if isinstance(value, polars.DataFrame) and value.width == 1:
         value = value.to_series()
@@ -87,7 +102,7 @@ def _from_polars(value: Any) -> Given:
     return Given(value.to_numpy())
 
 
-READERS: dict[str, Callable[[Any], Given]] = {
+READERS: dict[str, Callable[[object], Given]] = {
     "pandas": _from_pandas,
     "pyarrow": _from_arrow,
     "polars": _from_polars,

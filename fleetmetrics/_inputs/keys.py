@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import numbers
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
 from .. import _kernels
-from .._errors import InputError
-from .._types import INT64_MAX, Array
+from .._base.errors import InputError
+from .._base.types import INT64_MAX, Array
 from .arrays import is_missing, packed, read, to_numbers
-from .coded import Coded, coded_column, first_occurrences
+from .coded import CodedColumn, coded_column, first_occurrences
 from .shapes import Shape, trimmed
+
+T = TypeVar("T")
 
 
 class Keys(NamedTuple):
@@ -35,7 +37,7 @@ def numbered(values: Array) -> tuple[Array, Array]:
     return codes, values[first_rows]
 
 
-def numbered_objects(items: list[Any]) -> tuple[Array, list[Any]]:
+def numbered_objects(items: list[T]) -> tuple[Array, list[T]]:
     codes = np.empty(len(items), np.int64)
     return codes, _kernels.active.number_objects(items, codes)
 
@@ -102,18 +104,19 @@ class KeyColumn:
         return Keys(renumbered[codes], plain)
 
 
-def _plain_key(item: Any) -> int | str | None:
+def _plain_key(item: object) -> int | str | None:
     if isinstance(item, str):
         return str.__str__(item)
     if isinstance(item, bytes):
         return item.decode(errors="surrogateescape")
     if isinstance(item, float) and item.is_integer() and abs(item) < 2**53:
         return int(item)
-    is_id = isinstance(item, (numbers.Integral, np.bool_)) and -(2**63) <= int(item) < 2**64
-    return int(item) if is_id else None
+    if isinstance(item, (numbers.Integral, np.bool_)) and -(2**63) <= int(item) < 2**64:
+        return int(item)
+    return None
 
 
-def key_column(value: Any, name: str) -> KeyColumn:
+def key_column(value: object, name: str) -> KeyColumn:
     if type(value) is list and value and type(value[0]) is str:
         return _from_objects(value, name, (len(value),))
     if coded := coded_column(value):
@@ -150,14 +153,14 @@ def _from_floats(floats: Array, name: str, shape: Shape) -> KeyColumn:
     return column
 
 
-def _from_objects(items: list[Any], name: str, shape: Shape) -> KeyColumn:
+def _from_objects(items: list[object], name: str, shape: Shape) -> KeyColumn:
     try:
         return KeyColumn(name, shape, *numbered_objects(items))
     except TypeError as error:
         raise InputError(f"{name} must hold an integer or a string for each row: {error}.") from None
 
 
-def _from_coded(coded: Coded, name: str) -> KeyColumn:
+def _from_coded(coded: CodedColumn, name: str) -> KeyColumn:
     """Only the distinct keys become Python objects."""
     try:
         renumbered, distinct = numbered_objects(coded.keys)  # A dictionary may hold a key twice.

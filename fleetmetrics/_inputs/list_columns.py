@@ -3,44 +3,54 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._errors import InputError
-from .._types import Array
+from .._base.errors import InputError
+from .._base.types import Array
 from .arrays import whole_number
 from .batch import Batch
-from .columns import ROUNDING, Column, Probability, require_probabilities
+from .checking import RowsInCheck
+from .columns import ROUNDING, Column, Probability, as_floats, require_probabilities
 from .shapes import Shape, mismatch, trimmed
-
-if TYPE_CHECKING:
-    from .rows import Rows
 
 
 class Bounded(Column):
-    """A number from 0 to `most`, given as float64. `what` ends the error's "It must be"."""
+    """A number from `least` to `most`, given as float64. `what` ends the error's "It must be"."""
 
-    def __init__(self, most: float, what: str) -> None:
-        self.most, self.what = most, what
+    def __init__(self, most: float, what: str, least: float = 0) -> None:
+        self.least, self.most, self.what = least, most, what
 
-    def check(self, rows: Rows, name: str) -> None:
+    def check(self, rows: RowsInCheck, name: str) -> None:
         values = rows[name]
-        if values.size and not 0 <= float(values.min()) <= float(values.max()) <= self.most:
+        if values.size and not self.least <= float(values.min()) <= float(values.max()) <= self.most:
             margin = ROUNDING if self.most == 1 else 0  # A share is a probability.
-            good = (values >= -margin) & (values.astype(np.float64) <= self.most + margin)
+            wide = values.astype(np.float64)
+            good = (wide >= self.least - margin) & (wide <= self.most + margin)
             rows.require(name, good, self.what)
-            rows.correct(name, np.clip(values, 0, self.most))
+            rows.correct(name, np.clip(values, self.least, self.most))
 
-    def converted(self, rows: Rows, name: str) -> Array:
+    def converted(self, rows: RowsInCheck, name: str) -> Array:
         return rows[name].astype(np.float64, copy=False)
+
+
+class SoftLabel(Bounded):
+    """The share of a row that is positive."""
+
+    may_be_one_hot = True
+
+    def __init__(self) -> None:
+        super().__init__(1, "from 0 to 1")
 
 
 class EachProbability(Probability):
     """The elements of a list, which all count even where there are two."""
 
-    def check(self, rows: Rows, name: str) -> None:
+    def check(self, rows: RowsInCheck, name: str) -> None:
         require_probabilities(rows, name, f"For logits, {self.for_logits}")
+
+    def converted(self, rows: RowsInCheck, name: str) -> Array:
+        return as_floats(rows[name])
 
 
 class Tag(Column):
@@ -49,7 +59,7 @@ class Tag(Column):
     def __init__(self, ignore_index: int | None) -> None:
         self.ignore_index = ignore_index
 
-    def check(self, rows: Rows, name: str) -> None:
+    def check(self, rows: RowsInCheck, name: str) -> None:
         tags = rows[name]
         if tags.dtype == bool:
             return
@@ -99,13 +109,13 @@ class Listed(Column):
             raise mismatch(name, batch.numbers(name).shape, lead, batch.numbers(lead).shape)
         return values.reshape(math.prod(shape), values.shape[-1])
 
-    def check(self, rows: Rows, name: str) -> None:
+    def check(self, rows: RowsInCheck, name: str) -> None:
         self.each.check(rows, name)
 
-    def converted(self, rows: Rows, name: str) -> Array:
+    def converted(self, rows: RowsInCheck, name: str) -> Array:
         return self.each.converted(rows, name)
 
-    def shown(self, batch: Batch, name: str, value: Any) -> str:
+    def shown(self, batch: Batch, name: str, value: Array) -> str:
         """Show the element that the list was refused for."""
         wide = np.asarray(value, np.float64)
         wide = np.where(wide == getattr(self.each, "ignore_index", None), 0, wide)

@@ -8,12 +8,13 @@ from typing import NoReturn
 
 import numpy as np
 
-from .._errors import InputError
-from .._types import Array
+from .._base.errors import InputError
+from .._base.types import Array
 from .arrays import packed
 from .batch import Batch
 from .columns import Column
 from .keys import Keys
+from .misreading import likely_cause, refuse_misreading
 from .shapes import Shape, leads, mismatch, spread, trimmed
 
 _OMIT = "Pass nan_policy='omit' to skip rows with a NaN."
@@ -42,19 +43,23 @@ def weights_of(batch: Batch, first: str, shape: Shape) -> Array | None:
 class Rows:
     """Checked columns, by name. Padding is gone, and so are rows with a NaN if the policy is to omit them."""
 
-    def __init__(
-        self, batch: Batch, columns: Mapping[str, Column], nan_policy: str, is_known_good: bool
-    ) -> None:
+    def __init__(self, batch: Batch, columns: Mapping[str, Column], nan_policy: str) -> None:
         self._batch, self._columns = batch, columns
         lead = lead_of(columns)
         #: The shape in which the rows were given.
         self.shape: Shape = columns[lead].shape(batch, lead)
-        self._values = {name: column.read(batch, name, self.shape, lead) for name, column in columns.items()}
+        refuse_misreading(batch, columns, lead, self.shape)
+        try:
+            self._values = {name: each.read(batch, name, self.shape, lead) for name, each in columns.items()}
+        except InputError as error:
+            if cause := self.likely_cause():
+                raise InputError(f"{error} {cause}".rstrip()) from None
+            raise
         self._keys: dict[str, Keys] = {}
         #: Where the rows that count stood in the flat batch, unless they are all of it. And the omitted ones.
         self.kept_rows: Array | None = None
         self.omitted_rows: Array | None = None
-        #: A float64 for each row, or None if all weigh 1. The engine applies it to the terms.
+        #: A float64 for each row, or None if all weigh 1. The core applies it to the terms.
         self.weight = weights_of(batch, next(iter(columns)), self.shape)
         #: For each column of integers that lacks some, a mark for each row of the flat batch.
         self._nulls: dict[str, Array] = {}
@@ -62,8 +67,7 @@ class Rows:
             self._drop_padding(name, column)
         self._keep(None if self.weight is None else self.weight != 0)
         self._meet_demands(lead, nan_policy)
-        if not is_known_good:
-            self._check(nan_policy)
+        self._check(nan_policy)
         for name, column in columns.items():
             self._values[name] = column.converted(self, name)
 
@@ -80,9 +84,23 @@ class Rows:
             self._keys[name] = column.checked(None if is_whole else places)
         return self._keys[name]
 
+    def sample(self) -> list[Array | None]:
+        """Give the columns of numbers, and no weight, as the kernel `sample_rows` takes them."""
+        tables = [
+            column.sampled(self, name) for name, column in self._columns.items() if not column.is_keyword
+        ]
+        return [
+            *(each if each.ndim < 3 else each.reshape(len(each), -1) for each in tables if each.size),
+            None,
+        ]
+
     def of_kept(self, values: Array) -> Array:
         """Pick the rows that count from an array with every row of the flat batch."""
         return values if self.kept_rows is None else values[self.kept_rows]
+
+    def is_converted(self, name: str) -> bool:
+        """Whether `as_given` costs nothing, since the column has been read as an array."""
+        return self._batch.has_read(name)
 
     def as_given(self, name: str) -> Array:
         return self._batch.numbers(name)
@@ -90,6 +108,10 @@ class Rows:
     def correct(self, name: str, values: Array) -> None:
         """Put other values in a column's place, while it is being checked."""
         self._values[name] = values
+
+    def expect_huge_sums(self) -> None:
+        """Have the batch tried on a copy first, so that it is refused whole if a sum passes float64's range."""
+        self._batch.huge_weights.append(True)
 
     def require(self, name: str, good: Array, what: str) -> None:
         """Refuse the batch unless every row is `good`. The error ends with "It must be <what>."."""
@@ -105,9 +127,14 @@ class Rows:
             shown = repr(self[name][row : row + 1].tolist()[0])
         else:
             shown = self._columns[name].shown(self._batch, name, self[name][row])
-        raise InputError(f"{name} holds {shown} at row {self._place(row)}. {cure}")
+        cause = self.likely_cause() if name in ("pred", "label") and cure != _OMIT else ""
+        raise InputError(f"{name} holds {shown} at row {self.place(row)}. {cause}{cure}")
 
-    def _place(self, row: int) -> object:
+    def likely_cause(self) -> str:
+        return likely_cause(self._batch, self._columns)
+
+    def place(self, row: int) -> object:
+        """Give the index in the batch of one of the rows that count."""
         flat = row if self.kept_rows is None else int(self.kept_rows[row])
         return flat if len(self.shape) < 2 else tuple(map(int, np.unravel_index(flat, self.shape)))
 
@@ -163,7 +190,7 @@ class Rows:
             if self.weight.min() < 0 or greatest == math.inf:
                 self.require("weight", (self.weight > 0) & (self.weight < np.inf), "finite, and not negative")
             if greatest * len(self.weight) > _HUGE_SUM:
-                self._batch.huge_weights.append(True)
+                self.expect_huge_sums()
         for name, column in self._columns.items():
             column.check(self, name)
 

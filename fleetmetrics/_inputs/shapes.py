@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from .._errors import InputError
-from .._types import Array
+from .._base.errors import InputError
+from .._base.types import Array
 
 Shape = tuple[int, ...]
 
@@ -28,9 +28,11 @@ def mismatch(name: str, shape: Shape, other: str, other_shape: Shape) -> InputEr
         return InputError(f"{name} has {shape[0]} rows and {other} has {other_shape[0]}. They must be equal.")
     if other == "weight":
         return InputError(
-            f"{name} has shape {shape} and weight has {other_shape}. Give one weight, one for each row, or "
-            "one for each element."
+            f"Leaving out any axis of classes, {name} has shape {shape} and weight has {other_shape}. Give one weight, "
+            "one for each row, or one for each element of that shape."
         )
+    if not other_shape and math.prod(shape) > 1:
+        return InputError(f"{name} has shape {shape} and {other} is one value. Repeat it for each row.")
     return InputError(f"{name} has shape {shape} and {other} has shape {other_shape}, which do not fit.")
 
 

@@ -1,17 +1,23 @@
 """Reads PyTorch's and Paddle's tensors, in place where that is possible."""
 
-from typing import Any
+from __future__ import annotations
+
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._errors import warn
 from .given import Given, if_any
+
+if TYPE_CHECKING:
+    from paddle import Tensor as PaddleTensor
+    from torch import Tensor
 
 #: Paddle's own copy is cheaper than a view of a tensor up to this many elements.
 _PADDLE_COPIES_UP_TO = 4096
 
 
-def from_torch(tensor: Any, torch: Any) -> Given:
+def from_torch(tensor: Tensor, torch: ModuleType) -> Given:
     if type(tensor) is not torch.Tensor:
         if hasattr(tensor, "placements"):
             raise ValueError(_cure(tensor, "its .to_local()", "its .full_tensor()"))
@@ -34,10 +40,9 @@ def from_torch(tensor: Any, torch: Any) -> Given:
     return Given(tensor.numpy(force=True))
 
 
-def from_paddle(tensor: Any, paddle: Any) -> Given:
-    if is_distributed := tensor.is_dist():
-        cure = _cure(tensor, "its ._local_value()", "paddle.distributed.unshard_dtensor(it)")
-        warn(f"This rank counts the whole of a distributed tensor, but {cure}.")
+def from_paddle(tensor: PaddleTensor) -> Given:
+    if tensor.is_dist():
+        raise ValueError(_cure(tensor, "its ._local_value()", "paddle.distributed.unshard_dtensor(it)"))
     if tensor.is_sparse():  # Its numpy() ends the process.
         tensor = tensor.to_dense()
     kind = str(tensor.dtype).lower()
@@ -45,12 +50,12 @@ def from_paddle(tensor: Any, paddle: Any) -> Given:
         "bfloat" in kind or "bf16" in kind or "float8" in kind or "fp8" in kind
     ):  # Its numpy() gives the raw bits.
         tensor = tensor.astype("float32")
-    if tensor.size > _PADDLE_COPIES_UP_TO and tensor.place.is_cpu_place() and not is_distributed:
+    if tensor.size > _PADDLE_COPIES_UP_TO and tensor.place.is_cpu_place():
         return Given(np.from_dlpack(tensor.detach()))
     return Given(np.asarray(tensor.numpy()))
 
 
-def _cure(tensor: Any, own_part: str, whole: str) -> str:
+def _cure(tensor: Tensor | PaddleTensor, own_part: str, whole: str) -> str:
     if all(each.is_shard(0) for each in tensor.placements):
         return f"its rows are spread over ranks. Pass {own_part}, which has this rank's rows"
     return (

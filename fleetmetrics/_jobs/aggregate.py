@@ -6,44 +6,41 @@ import json
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .._engine.definition import local_table, prepared
-from .._engine.holder import definition_of, state_of
-from .._engine.stored import build, key_limit
-from .._engine.tree import Tree
-from .._errors import StatFileError
+from .._base.errors import StatFileError
+from .._base.marks import new_mark
+from .._base.types import Figures
+from .._core.metric_or_scope import MetricOrScope
+from .._core.part import plan_of
 from .._figures.selection import EVERYTHING, Selection, selection_of
 from .._figures.table import combine
-from .._marks import new_mark
 from .._metrics import evaluation, paddle_counters  # noqa: F401 (Only files and the command line make these.)
-from .._state.provenance import note_loaded, owners
-from .._state.store import export
+from .._metrics.stored import build, key_limit
 from .._statfile import format as statfile
 from .._statfile import survey
 from .._statfile.manifest import Header
 from .._transport.link import Link
 from .._transport.single import ALONE
-from .._types import Figures
 from .saving import absorb, take_marks
 from .together import together
 
 
 class Aggregate(NamedTuple):
     #: This process's share of the files, added up.
-    state: Tree
+    state: MetricOrScope
     headers: list[Header]
     missing_ranks: int
     by_rank: dict[int, Figures]
 
 
-def _empty_state(headers: list[Header]) -> Tree:
+def _empty_state(headers: list[Header]) -> MetricOrScope:
     # A file from before a kind was extended lacks the added arrays, so the sum must do without them.
     header = min(headers, key=lambda each: '"extended_by"' in each.spec)
     try:
         limit = max(key_limit(json.loads(spec)) for spec in {each.spec for each in headers})
         state = build(json.loads(header.spec), limit)
-        if not isinstance(state, Tree):
+        if not isinstance(state, MetricOrScope):
             raise TypeError("it is neither a metric nor a scope")
     except (KeyError, TypeError, ValueError) as error:
         raise StatFileError(
@@ -66,7 +63,7 @@ def _by_rank(headers: list[Header]) -> dict[int, list[Header]]:
 
 
 def add_up(
-    paths: Any,
+    paths: survey.Paths,
     allow_partial: bool,
     link: Link = ALONE,
     per_rank: bool = False,
@@ -80,8 +77,8 @@ def add_up(
     headers = [Header(*shares[index % link.size][index // link.size]) for index in range(len(names))]
     missing = survey.check(headers, allow_partial)
     state = _empty_state(headers)
-    store, definition = state_of(state), definition_of(state)
-    prepared(definition, store.empty(), wanted)  # A bad pattern is refused before the files are read.
+    plan = plan_of(state)
+    plan.query(wanted)  # A bad pattern is refused before the files are read.
     # One rank's figures need all its files in one place. Otherwise any file may go anywhere.
     lots = list(_by_rank(headers).items()) if per_rank else list(enumerate([each] for each in headers))
     own = lots[link.rank :: link.size]
@@ -89,11 +86,11 @@ def add_up(
     def read_own() -> list[tuple[int, Figures]]:
         by_rank = []
         for done, (rank, files) in enumerate(own):
-            targets = [store, store.empty()] if per_rank else [store]
+            targets = [plan.stores, [store.empty() for store in plan.stores]] if per_rank else [plan.stores]
             for header in files:
-                absorb(targets, header)
+                absorb(plan, targets, header)
             if per_rank:
-                by_rank.append((rank, local_table(definition, targets[1], wanted).flat()))
+                by_rank.append((rank, plan.table_of(targets[1], wanted).flat()))
             progress((done + 1) / len(own))
         return by_rank
 
@@ -105,22 +102,27 @@ def with_missing_ranks(figures: Figures, missing: int, allow_partial: bool) -> F
     return combine(figures, {"missing_ranks": missing}) if allow_partial else figures
 
 
-def figures(paths: Any, allow_partial: bool, only: Any = None, min_count: int = 0) -> Figures:
+def figures(paths: survey.Paths, allow_partial: bool, only: object = None, min_count: int = 0) -> Figures:
     wanted = selection_of(only, min_count)
     found = add_up(paths, allow_partial, wanted=wanted)
-    table = local_table(definition_of(found.state), state_of(found.state), wanted)
+    table = plan_of(found.state).local_table(wanted)
     return with_missing_ranks(table.flat(), found.missing_ranks, allow_partial)
 
 
-def load(paths: Any, allow_partial: bool) -> Tree:
+def load(paths: survey.Paths, allow_partial: bool) -> MetricOrScope:
     found = add_up(paths, allow_partial)
-    store = state_of(found.state)
-    note_loaded(store, (path for path, _ in owners(store)))
-    take_marks(store, found.headers)
+    plan = plan_of(found.state)
+    take_marks(plan, plan.stores, found.headers)
+    first_id = sorted(mark & ~1 for each in found.headers for mark in each.ids)[:1]
+    for _, own in plan.layout.owners:  # Every rank that loads the same files gets the same mark.
+        if any(plan.stores[index].has_sums() for index in own):
+            plan.stores[own.start].origin.marks |= set(first_id)
     return found.state
 
 
-def write_merged(path: Path, state: Tree, sources: list[Header], missing_ranks: int, overwrite: bool) -> None:
+def write_merged(
+    path: Path, state: MetricOrScope, sources: list[Header], missing_ranks: int, overwrite: bool
+) -> None:
     """The file remembers what went into it, so that it is never added to one of its own sources."""
     origins: dict[str, list[int]] = defaultdict(list)
     for header in sources:
@@ -129,9 +131,10 @@ def write_merged(path: Path, state: Tree, sources: list[Header], missing_ranks: 
     ids = [new_mark(), *(mark for header in sources for mark in header.ids)]
     steps = {header.step for header in sources}
     step = steps.pop() if len(steps) == 1 else None
-    spec = statfile.spec_text(definition_of(state).spec())
+    plan = plan_of(state)
+    spec = statfile.spec_text(plan.layout.spec)
     statfile.write(
         Header(str(path), spec, ids, origins, None, None, step, missing_ranks),
-        export(state_of(state)),
+        plan.export(plan.copies()),
         overwrite,
     )

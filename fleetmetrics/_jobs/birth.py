@@ -1,9 +1,9 @@
-"""Which process this is, and since when. Stat files say so, to tell a rerun from a second writer."""
+"""Which process this is, and since when. Stat files say so, so that a reader can tell one job's from another's."""
 
 import os
 import time
 
-from .._marks import new_mark
+from .._base.marks import new_mark
 
 
 class Birth:

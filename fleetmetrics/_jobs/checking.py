@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from .._errors import InputError
+from .._base.errors import InputError
 from .._transport.link import Link
 
 T = TypeVar("T")
@@ -16,7 +16,7 @@ ALREADY_GLOBAL = (
 )
 
 
-def checked(link: Link, name: str, read: Callable[..., T], *arguments: Any) -> T:
+def checked(link: Link, name: str, read: Callable[..., T], *arguments: object) -> T:
     """Read this rank's input. If that fails, the ranks that wait for this one must hear of it."""
     try:
         return read(*arguments)

@@ -8,10 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .._engine.definition import local_table
-from .._engine.holder import definition_of, state_of
-from .._errors import FleetMetricsError
-from .._runs.format import Entry, figures_of
+from .._base.errors import FleetMetricsError
+from .._core.part import plan_of
+from .._runs.format import RunEntry, figures_of
 from .._runs.segment import Segment
 from .._runs.timeline import Timeline
 from .._statfile import listing
@@ -21,28 +20,28 @@ from .aggregate import add_up
 _Stamp = list[tuple[Path, int, int]]
 
 
-class _Added(NamedTuple):
+class _AddedDump(NamedTuple):
     stamp: _Stamp
     step: int | None = None
     #: With step 0, until all dumps are known. None if it cannot be added up.
-    entry: Entry | None = None
+    entry: RunEntry | None = None
     problem: str | None = None
 
 
-def _add_up(directory: Path, stamp: _Stamp) -> _Added:
+def _add_up(directory: Path, stamp: _Stamp) -> _AddedDump:
     dump = listing.inspect(directory)
     if dump.problem:
-        return _Added(
+        return _AddedDump(
             stamp, problem=dump.problem.partition(", so the figures would not be global")[0].rstrip(".") + "."
         )
     try:
         state = add_up([header.path for header in dump.headers], allow_partial=False).state
-        table = local_table(definition_of(state), state_of(state))
+        table = plan_of(state).local_table()
         values = list(table.flat().values())
     except FleetMetricsError as error:
-        return _Added(stamp, problem=str(error))
+        return _AddedDump(stamp, problem=str(error))
     time = dump.time or max(changed for *_, changed in stamp) / 1e9
-    return _Added(stamp, dump.step, Entry(0, time, figures_of(table), values))
+    return _AddedDump(stamp, dump.step, RunEntry(0, time, figures_of(table), values))
 
 
 def _steps_from_names(directories: list[Path]) -> list[int]:
@@ -56,7 +55,7 @@ class DumpReader:
 
     def __init__(self, folder: Path, follow_links: bool) -> None:
         self._folder, self._follow_links = folder, follow_links
-        self._added: dict[Path, _Added] = {}
+        self._added: dict[Path, _AddedDump] = {}
         self._timeline = Timeline([])
 
     def read(self) -> Timeline:
@@ -70,12 +69,12 @@ class DumpReader:
             self._timeline = self._assemble()
         return self._timeline
 
-    def _current(self, directory: Path, stamp: _Stamp) -> _Added:
+    def _current(self, directory: Path, stamp: _Stamp) -> _AddedDump:
         if (known := self._added.get(directory)) and known.stamp == stamp:
             return known
         root = self._folder.resolve()
         if not self._follow_links and not all(file.resolve().is_relative_to(root) for file, *_ in stamp):
-            return _Added(stamp, problem="It links to files outside the run.")
+            return _AddedDump(stamp, problem="It links to files outside the run.")
         return _add_up(directory, stamp)
 
     def _assemble(self) -> Timeline:

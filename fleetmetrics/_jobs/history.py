@@ -6,14 +6,14 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
-from .._errors import InputError, StatFileError, listed, warn
-from .._runs.format import Figure, folder_path, numbered_files
+from .._base.errors import InputError, StatFileError, listed, warn
+from .._base.types import Figures
+from .._runs.format import FigureName, folder_path, numbered_files
 from .._runs.reader import Reader
 from .._runs.timeline import Timeline
+from .._statfile.paths import refuse_url
 from .._transport.single import ALONE
-from .._types import Figures
 from .dump_history import DumpReader
 
 
@@ -35,8 +35,9 @@ class Follower:
         return timeline if timeline.segments else self._dumps.read()
 
 
-def read(run: Any) -> Timeline:
+def read(run: object) -> Timeline:
     """What is left out is named in a warning. If that is everything, it is an error."""
+    refuse_url(run)
     folder = Path(folder_path(run))
     try:
         if ALONE.backlog is not None:  # A process with no peers reads what it has just recorded.
@@ -60,7 +61,7 @@ def column_name(name: str) -> str:
     return f"figures/{name}" if name in ("step", "time") else name
 
 
-def chosen_names(timeline: Timeline, only: Any) -> list[str]:
+def chosen_names(timeline: Timeline, only: str | Iterable[str] | None) -> list[str]:
     if only is None:
         return list(timeline.figures)
     patterns = list(only) if isinstance(only, Iterable) and not isinstance(only, (str, bytes)) else [only]
@@ -78,7 +79,7 @@ def chosen_names(timeline: Timeline, only: Any) -> list[str]:
 def rows(timeline: Timeline, names: Sequence[str]) -> Iterator[Figures]:
     """One dict for each step that has any of the named figures, however many calls recorded them."""
     wanted, row = set(names), None
-    figures: Sequence[Figure] | None = None
+    figures: Sequence[FigureName] | None = None
     for entry in timeline.entries():
         if entry.figures is not figures:
             figures = entry.figures
@@ -97,6 +98,6 @@ def rows(timeline: Timeline, names: Sequence[str]) -> Iterator[Figures]:
         yield row
 
 
-def history(run: Any, only: Any) -> list[Figures]:
+def history(run: object, only: str | Iterable[str] | None) -> list[Figures]:
     timeline = read(run)
     return list(rows(timeline, chosen_names(timeline, only)))

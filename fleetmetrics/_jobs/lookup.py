@@ -6,40 +6,40 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.counter import Counter
-from .._engine.holder import Holder, parts_of, state_of
-from .._engine.scope import global_scope
-from .._errors import InputError, listed
-from .._state.counts import identity
-from .._state.packing import join
-from .._types import Array
+from .._base.errors import InputError, listed
+from .._base.paths import join
+from .._base.types import Array
+from .._core.counter import Counter
+from .._core.part import Part, is_global, parts_of
+from .._core.scope import global_scope
+from .._storage.counts import identity
 from .checking import ALREADY_GLOBAL
 
 _PADDLE_VARIABLES = ("Variable", "Parameter", "Value")
 
 
-def find(value: Any, scope: Any, argument: str) -> Any:
+def find(value: object, scope: object, argument: str) -> object:
     if type(value) is np.ndarray:
         return value
     value = _resolve(value, scope, argument)
-    if isinstance(value, Counter) and state_of(value).provenance.is_global:
+    if isinstance(value, Counter) and is_global(value):
         raise InputError(f"{argument} {ALREADY_GLOBAL}")
     return value
 
 
-def hide_untouched(value: Any, array: Array, rule: str) -> None:
+def hide_untouched(value: object, array: Array, rule: str) -> None:
     """An untouched max counter must not count in a minimum, nor a min counter in a maximum."""
     if isinstance(value, Counter) and value.reduce not in ("sum", rule):
         array[array == identity(value.reduce, array.dtype)] = identity(rule, array.dtype)
 
 
-def _resolve(value: Any, scope: Any, argument: str) -> Any:
+def _resolve(value: object, scope: object, argument: str) -> object:
     kind = type(value)
     if kind.__name__ in _PADDLE_VARIABLES and kind.__module__.startswith("paddle"):
         return _look_up(_name_of(value, argument), scope, argument, paddle_first=True)
     if isinstance(value, str):
         value = _look_up(value, scope, argument)
-    if isinstance(value, Holder) and not isinstance(value, Counter):
+    if isinstance(value, Part) and not isinstance(value, Counter):
         raise InputError(
             f"{argument} is a whole {type(value).__name__}. Pass it to fleet.compute, or pass one of its "
             f"counters here: {listed(_counter_names(value))}."
@@ -57,7 +57,7 @@ def _name_of(variable: Any, argument: str) -> str:
         ) from None
 
 
-def _look_up(name: str, scope: Any, argument: str, paddle_first: bool = False) -> Any:
+def _look_up(name: str, scope: object, argument: str, paddle_first: bool = False) -> object:
     scopes = [global_scope() if scope is None else scope]
     if scope is None and (paddle := sys.modules.get("paddle")):
         scopes.insert(0 if paddle_first else 1, paddle.static.global_scope())
@@ -65,7 +65,7 @@ def _look_up(name: str, scope: Any, argument: str, paddle_first: bool = False) -
         if hasattr(each, "find_var"):
             if (variable := each.find_var(name)) is not None:
                 return np.array(variable.get_tensor())
-        elif not isinstance(each, (Mapping, Holder)):
+        elif not isinstance(each, (Mapping, Part)):
             raise InputError(
                 f"scope is a {type(each).__name__}. It must be a Scope, a mapping or a Paddle scope."
             )
@@ -78,8 +78,8 @@ def _look_up(name: str, scope: Any, argument: str, paddle_first: bool = False) -
     )
 
 
-def _find(holder: Any, name: str) -> Any:
-    entries = parts_of(holder) if isinstance(holder, Holder) else holder
+def _find(holder: object, name: str) -> object:
+    entries = parts_of(holder) if isinstance(holder, Part) else holder
     if not isinstance(entries, Mapping):
         return None
     if name in entries:
@@ -90,8 +90,8 @@ def _find(holder: Any, name: str) -> Any:
     return None
 
 
-def _counter_names(holder: Any) -> list[str]:
-    if isinstance(holder, Holder):
+def _counter_names(holder: object) -> list[str]:
+    if isinstance(holder, Part):
         return [
             join(name, path)
             for name, part in sorted(parts_of(holder).items())

@@ -2,70 +2,75 @@
 
 from __future__ import annotations
 
-import copy
 import json
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .._engine.holder import definition_of, state_of
-from .._errors import MismatchError, StatFileError
-from .._state import provenance
-from .._state.change import LOCK, NOW
-from .._state.snapshots import replace
-from .._state.store import Provenance, Store, export
+from .._base.errors import MismatchError, StatFileError
+from .._base.types import Arrays, Spec
+from .._core.plan import Plan
+from .._reduce.replicas import only_extremes, rows_held
 from .._statfile import format as statfile
 from .._statfile import survey
 from .._statfile.manifest import Header
-from .._types import Arrays, Spec
-from .compute import require_local
+from .._storage.change import NOW
+from .._storage.origin import saved_only
+from .._storage.snapshots import replace
+from .._storage.store import Store
+from .._transport import world
+from .compute import local_plan
 
 
 class Saved(NamedTuple):
     spec: Spec
     arrays: Arrays
     origins: dict[str, list[int]]
+    #: In a job with replicas, the rows of each store. They stand in an order that all ranks share.
+    rows: list[int]
 
 
-def saved(x: Any, call: str) -> Saved:
-    require_local(x, call)
-    with LOCK:
-        for _, owner in provenance.owners(state_of(x)):
-            provenance.mark(owner)
-        twin = copy.copy(x)
-    origins = {}
-    for path, owner in provenance.owners(state_of(twin)):
-        whole_jobs = {digest for digest, is_whole in owner.provenance.loaded if is_whole}
-        if marks := owner.provenance.marks | whole_jobs:
-            origins[path] = sorted(marks)
-    return Saved(definition_of(twin).spec(), export(state_of(twin)), origins)
+def saved(x: object, call: str, has_replicas: bool = False, is_spare: bool = False) -> Saved:
+    """A later replica saves no sums, so that the files of all ranks add up."""
+    plan = local_plan(x, call)
+    stores = plan.copies() if is_spare else plan.saved()
+    rows = list(map(rows_held, stores)) if has_replicas else []
+    stores = list(map(only_extremes, stores)) if is_spare else stores
+    kept = saved_only if world.WORLD.counts_equal_rows else frozenset
+    origins = {path: sorted(kept(marks)) for path, marks in plan.marks_of(stores).items()}
+    return Saved(plan.layout.spec, plan.export(stores), origins, rows)
 
 
-def absorb(stores: list[Store], header: Header) -> None:
-    """Add a file to private stores."""
+def absorb(plan: Plan, totals: list[list[Store]], header: Header) -> None:
+    """Add a file to each list of private stores."""
     arrays = statfile.read_arrays(header)
     try:
-        held = stores[0].imported(arrays, "")
-        for store in stores:
-            store.add(held, None, NOW)
+        held = plan.imported(arrays)
+        for stores in totals:
+            for store, own in zip(stores, held, strict=True):
+                store.add(own, NOW)
     except (ValueError, TypeError, IndexError, MismatchError) as error:
         raise StatFileError(f"{header.path} cannot be added: {error}") from error
 
 
-def take_marks(store: Store, headers: list[Header]) -> None:
-    """Give a private store the marks of the files that it holds."""
-    for path, owner in provenance.owners(store):
-        marks = frozenset(mark for header in headers for mark in header.origins.get(path, ()))
-        owner.provenance = Provenance(marks, loaded=owner.provenance.loaded)
+def take_marks(plan: Plan, stores: list[Store], headers: list[Header]) -> None:
+    """Give private stores the marks of the files that they hold."""
+    for path, own in plan.layout.owners:
+        stores[own.start].origin.marks = frozenset(
+            mark for each in headers for mark in each.origins.get(path, ())
+        )
 
 
-def load_into(x: Any, call: str, example: Header, own: list[Header]) -> None:
+def load_into(x: object, call: str, example: Header, own: list[Header]) -> None:
     """Replace the state of `x` with the sum of the files `own`, whose metrics are those of `example`."""
-    require_local(x, call)
-    provenance.refuse_aliases(state_of(x))
+    plan = local_plan(x, call)
+    plan.refuse_aliases()
     survey.require_same_spec(
-        {example.path: json.loads(example.spec), f"this {type(x).__name__}": definition_of(x).spec()}
+        {example.path: json.loads(example.spec), f"this {type(x).__name__}": plan.layout.spec}
     )
-    loaded = state_of(x).empty()
+    loaded = [store.empty() for store in plan.stores]
     for header in own:
-        absorb([loaded], header)
-    take_marks(loaded, own)
-    replace(state_of(x), loaded)
+        absorb(plan, [loaded], header)
+    take_marks(plan, loaded, own)
+    # The files' rows have been compared. Their marks would pile up with each resume, and crowd out the new one.
+    for store in loaded:
+        store.origin.marks = saved_only(store.origin.marks)
+    replace(plan.stores, loaded)

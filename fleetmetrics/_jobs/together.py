@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from .._errors import FleetMetricsError
+from .._base.errors import FleetMetricsError
 from .._transport import wire
 from .._transport.agreement import plain_call
 from .._transport.link import Link
@@ -18,7 +18,7 @@ def together(link: Link, work: Callable[[], T]) -> list[T]:
     if link.size == 1:
         return [work()]
     try:
-        outcome: dict[str, Any] = {"result": work()}
+        outcome: dict[str, object] = {"result": work()}
     except FleetMetricsError as error:
         outcome = {"error": str(error)}
     with link:

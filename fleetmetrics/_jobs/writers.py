@@ -1,73 +1,53 @@
-"""Tells a rerun, which may replace a dump, from a second writer, whose rows would push out the first one's."""
+"""Writes a rank's stat file, unless that would push out the rows of another writer."""
 
 from __future__ import annotations
 
-import errno
-import fcntl
+import json
 import os
 import sys
-import time
 import traceback
 import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache
+from contextlib import contextmanager
+from hashlib import blake2b
 from pathlib import Path
-from typing import Any
 
-from .._errors import StatFileError, warn
-from .._launch import processes, variables
+from .._base.errors import StatFileError
+from .._base.types import Arrays
+from .._launch import variables
 from .._statfile import format as statfile
+from .._statfile import locks
 from .._statfile.manifest import Header, Writer, writer_of
 from .birth import BIRTH
 
 _POOLS = ("multiprocessing.pool", "concurrent.futures.process", "joblib.externals.loky.process_executor")
-_LOCK_SECONDS = 10
-#: A process that imports this package later than this, as a notebook does, began its job only then.
-_IMPORT_SECONDS = 5
 
-#: When this process last restored from each folder. It carries on the rows of what was there by then.
-_restored: dict[str, float] = {}
-#: In a worker of a pool, what it last dumped to each path. Its tasks share a process, but not their metrics.
-_dumped: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+#: The ids of the files that this process has restored from. It carries on their rows.
+_restored: set[int] = set()
+#: In a worker of a pool, what it last wrote to each path. Its tasks share a process, but not their metrics.
+_written: weakref.WeakValueDictionary[str, object] = weakref.WeakValueDictionary()
 
 
 def _pool() -> int:
+    """In a task of a pool, a mark that all the workers of one program share. Otherwise 0."""
     multiprocessing = sys.modules.get("multiprocessing")
-    if not multiprocessing or (parent := multiprocessing.parent_process()) is None:
+    if not multiprocessing or multiprocessing.parent_process() is None:
         return 0
     callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe()))
-    return int(parent.pid) if any(name in _POOLS for name in callers) else 0
-
-
-@lru_cache(maxsize=1)
-def _lineage(process: str) -> list[int]:
-    return list(processes.lineage())
-
-
-def _running_since(me: Writer) -> float:
-    """Of two short jobs that start together, one may dump while the other is still importing."""
-    with suppress(OSError):
-        ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])  # starttime
-        since_boot = (ticks + 1) / os.sysconf("SC_CLK_TCK")
-        spawned = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + since_boot
-        if 0 < me.started - spawned < _IMPORT_SECONDS:
-            return spawned
-    return me.started
+    if not any(name in _POOLS for name in callers):
+        return 0
+    # The key is random for each program, and its workers inherit it. The digest does not give it away.
+    return int(blake2b(multiprocessing.current_process().authkey, digest_size=6).hexdigest(), 16)
 
 
 def this_writer(chose_rank: bool) -> Writer:
-    host, ancestors = os.uname().nodename, _lineage(BIRTH.mark)
-    return Writer(host, BIRTH.mark, BIRTH.time, chose_rank, *variables.array_task(), ancestors, _pool(), 0.0)
+    host, pid, job, restarts = locks.this_process()
+    array, task = variables.array_task()
+    return Writer(host, BIRTH.mark, BIRTH.time, chose_rank, array, task, _pool(), 0.0, pid, job, restarts, 1)
 
 
-def note_restore(directory: Path) -> None:
-    _restored[os.path.realpath(directory)] = time.time()
-
-
-def note_dump(x: Any, path: Path, me: Writer) -> None:
-    if me.pool:
-        _dumped[os.path.realpath(path)] = x
+def note_restore(headers: list[Header]) -> None:
+    _restored.update(mark for header in headers for mark in header.ids)
 
 
 def readable_header(path: Path) -> Header | None:
@@ -77,83 +57,88 @@ def readable_header(path: Path) -> Header | None:
         return None
 
 
-@contextmanager
-def held(path: Path) -> Iterator[Header | None]:
-    """Give the header at `path`, and keep other processes from replacing that file meanwhile.
-
-    Where files cannot be locked, or the holder is stuck, this goes on without the lock.
-    """
-    deadline = time.monotonic() + _LOCK_SECONDS
-    while True:
-        with ExitStack() as stack:
-            try:
-                stream = stack.enter_context(open(path, "r+b", buffering=0))
-            except OSError:
-                stream = None
-            header = readable_header(path)  # Before the lock, which closing any handle of the file drops.
-            if stream is None or _lock(stream.fileno(), path) or time.monotonic() > deadline:
-                yield header
-                return
-        time.sleep(0.005)
+def refuse_holder(path: Path, me: Writer, cure: str) -> None:
+    """Another process holds `path`. Raise, unless it is known to have done with it."""
+    them = writer_of(old) if (old := readable_header(path)) else None
+    owner = them and locks.LockOwner(them.host, them.pid, them.job, them.restarts)
+    # Any worker of a pool may be given a numbered task that an idle one ran before.
+    is_numbered_task = them is not None and me.chose_rank and me.pool != 0 and me.pool == them.pool
+    if not is_numbered_task and not (owner and owner.is_replaced()):
+        raise locks.LockedError(path, owner, cure)
 
 
-def _lock(handle: int, path: Path) -> bool:
-    """Whether there is no more to wait for. The lock is the process's, so a signal handler cannot block on it."""
-    try:
-        fcntl.lockf(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return os.path.samestat(os.fstat(handle), path.stat())
-    except OSError as error:
-        return error.errno not in (errno.EAGAIN, errno.EACCES, errno.ESTALE)
-
-
-def _second_writer(
-    x: Any, old: Header, them: Writer, me: Writer, step: int | None
-) -> tuple[str, bool] | None:
-    """Say who else wrote `old`, and whether that is surely no rerun. None if it is a rerun, or this writer."""
-    is_later = step is not None and old.step is not None and step > old.step
-    in_one_pool = me.pool != 0 and (me.pool, me.host) == (them.pool, them.host)
-    if me.task and them.task and me.array == them.array and me.task != them.task:
-        return f"task {them.task} of this job array, and this is task {me.task}", not is_later
-    if in_one_pool and me.chose_rank:
-        return None
-    if me.process == them.process:
-        is_new_task = in_one_pool and not is_later and _dumped.get(os.path.realpath(old.path)) is not x
-        return ("another task of this pool", True) if is_new_task else None
-    written = old.time or 0
-    if _running_since(me) + me.skew(them) < written <= time.time() + me.skew(them):
-        if me.host == them.host and os.getpid() in them.ancestors:
-            # A shell may exec its last command, which then seems to have started those before it.
-            return ("a process that this one started", False) if written > me.started else None
-        who = "another worker of this pool" if in_one_pool else f"another process, on {them.host}"
-        return f"{who}, while this one was running", not (is_later or me.chose_rank)
-    return ("an earlier worker of a pool of the same program", False) if in_one_pool else None
-
-
-def refuse_second_writer(x: Any, old: Header, new: Header, me: Writer, directory: Path, cure: str) -> None:
-    """Raise if putting `new` in the place of `old` would lose another writer's rows. Warn if it may be meant."""
+def refuse_other_task(x: object, old: Header, new: Header, me: Writer, cure: str) -> None:
+    """Tasks of one array or pool are one job. That one of them has ended does not make the next its rerun."""
     them = writer_of(old)
-    if them is None or (found := _second_writer(x, old, them, me, new.step)) is None:
+    if them is None or _restored.issuperset(old.ids):
         return
-    if (old.time or 0) <= _restored.get(os.path.realpath(directory), 0):
+    if me.task and them.task and me.array == them.array and me.task != them.task:
+        who = f"task {them.task} of this job array, and this is task {me.task}"
+    elif me.pool and me.pool == them.pool and not me.chose_rank:
+        is_later = new.step is not None and old.step is not None and new.step > old.step
+        if me.process == them.process and (is_later or _written.get(os.path.realpath(old.path)) is x):
+            return
+        who = "another task of this pool"
+    else:
         return
-    if old.origins and all(
-        set(marks) <= set(new.origins.get(name, ())) for name, marks in old.origins.items()
-    ):
-        return
-    who, is_sure = found
-    if is_sure:
+    is_merged = all(set(marks) <= set(new.origins.get(name, ())) for name, marks in old.origins.items())
+    if not (old.origins and is_merged):
         raise StatFileError(f"{old.path} was written by {who}. Replacing it would lose its rows. {cure}")
-    warn(
-        f"{old.path} was written by {who}. It is replaced, and its rows are lost. If that is not meant: {cure}"
-    )
 
 
-def after(me: Writer, old: Header | None) -> Writer:
-    """Note which earlier job's file is replaced. Readers then see if some ranks' files are still that job's."""
+def _after(me: Writer, old: Header | None) -> Writer:
+    """Note what is replaced. Readers then see if some ranks' files are from an earlier turn, or an earlier job."""
     if old is None or old.time is None or (them := writer_of(old)) is None:
         return me
+    if them.process == me.process:
+        return me._replace(replaced=them.replaced, turn=them.turn + 1)
     if "RANK" in os.environ and "TORCHELASTIC_RUN_ID" not in os.environ:
         return me  # Shards that a script numbers may well be run again one by one.
-    if them.process == me.process:
-        return me._replace(replaced=them.replaced)
     return me._replace(replaced=old.time) if old.time < me.started else me
+
+
+def _publish(x: object, header: Header, arrays: Arrays, me: Writer, overwrite: bool) -> int | None:
+    handles: list[int | None] = [None]
+    try:
+        # The draft is locked, so the file is held from the moment that it has its name.
+        statfile.write(
+            header._replace(writer=json.dumps(me)),
+            arrays,
+            overwrite,
+            lambda draft: handles.append(locks.lock(draft)),
+        )
+    except BaseException:
+        locks.unlock(handles[-1])
+        raise
+    if me.pool:
+        _written[os.path.realpath(header.path)] = x
+    return handles[-1]
+
+
+@contextmanager
+def replacing(path: Path, x: object, new: Header, me: Writer, cure: str) -> Iterator[Header | None]:
+    """Hold a file that is to go, and give its header. Raise if its rows are another writer's."""
+    handle = None
+    try:
+        handle = locks.lock(path)
+    except BlockingIOError:
+        refuse_holder(path, me, cure)
+    try:
+        if (old := readable_header(path)) is not None:
+            refuse_other_task(x, old, new, me, cure)
+        yield old
+    finally:
+        locks.unlock(handle)
+
+
+def write(x: object, header: Header, arrays: Arrays, me: Writer, overwrite: bool, cure: str) -> int | None:
+    """Give the handle that holds the new file. `cure` is what to tell a second writer."""
+    path = Path(header.path)
+    if not (overwrite and os.path.lexists(path)):
+        try:
+            return _publish(x, header, arrays, me, overwrite=False)
+        except StatFileError:
+            if not (overwrite and os.path.lexists(path)):  # Otherwise another writer has just come first.
+                raise
+    with replacing(path, x, header, me, cure) as old:
+        return _publish(x, header, arrays, _after(me, old), overwrite=True)

@@ -19,8 +19,8 @@ typedef struct {
 } Batch;
 
 typedef struct {
-    double weights[BLOCK], scores[BLOCK], p[BLOCK], one_minus_p[BLOCK];
-    float narrow[BLOCK];
+    double weights[BLOCK], scores[BLOCK], p[BLOCK], one_minus_p[BLOCK], seconds[BLOCK];
+    float narrow[BLOCK], narrow_seconds[BLOCK];
     uint32_t labels[BLOCK], cells[BLOCK];
 } ALIGNED Block;
 
@@ -103,15 +103,20 @@ static void set_aside(const Batch *batch, Tally *tally, Py_ssize_t start, const 
     else WHILE_FETCHING(sums[cells[i]] += weights ? weights[i] : 1)
 }
 
-/* Two tasks' scores, side by side, show in any few rows. Python looks at them all, and warns. */
-static int sums_to_one(const Batch *batch, Py_ssize_t start, const double *weights, int n) {
-    enum { SAMPLE = 16 };
-    double own[SAMPLE] ALIGNED, other[SAMPLE] ALIGNED;
-    n = n < SAMPLE ? n : SAMPLE;
-    loops->load_doubles(from_row(batch->scores, start), n, own);
-    loops->load_doubles(from_row(batch->others, start), n, other);
-    for (int i = 0; i < n; i++) {
-        if (!(fabs(own[i] + other[i] - 1) <= 0.02) && (!weights || weights[i] != 0)) return 0;
+/* Puts the second of two probabilities in the block, and `scores` there. Gives 0 if a row that counts does not sum to 1. */
+static int read_pairs(Block *block, Column first, Column *scores, const double *weights, int n) {
+    int is_wide = scores->type == F64;
+    Column second = *scores;
+    char *room = is_wide ? (char *)block->seconds : (char *)block->narrow_seconds;
+    *scores = (Column){room, is_wide ? 8 : 4, second.type};
+    if (loops->load_pairs[is_wide](first, second, n, room)) return 1;
+    if (!weights) return 0;
+    /* Padding may hold anything, so each run of rows between it is checked alone. */
+    for (int start = 0, end; start < n; start = end + 1) {
+        for (end = start; end < n && weights[end] != 0;) end++;
+        if (end > start && !loops->load_pairs[is_wide](from_row(first, start), from_row(second, start), end - start,
+                                                       room + start * scores->stride))
+            return 0;
     }
     return 1;
 }
@@ -130,7 +135,7 @@ static int read_batch(Batch *batch, Tally *tally) {
             weights = doubles(from_row(batch->weights, start), n, block.weights);
         }
         if (weights && !loops->tally_weights(weights, n, &batch->weight)) return 0;
-        if (batch->others.data && !sums_to_one(batch, start, weights, n)) return 0;
+        if (batch->others.data && !read_pairs(&block, from_row(batch->others, start), &scores, weights, n)) return 0;
         loops->load_labels(from_row(batch->labels, start), n, block.labels);
         if (!read_scores(batch, &block, scores, weights, n, cells)) {
             if (!weights) return 0;

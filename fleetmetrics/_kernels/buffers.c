@@ -1,4 +1,4 @@
-/* Reads numpy arrays through the buffer protocol, so that the build needs no numpy headers. */
+/* Reads numpy's arrays, in ways that need no numpy headers for the build. */
 #include "native.h"
 
 Py_buffer *hold(Held *held, PyObject *array, int flags) {
@@ -47,15 +47,49 @@ PyObject *finish(Held *held, PyObject *result) {
     return result;
 }
 
+/* The start of an array and of its dtype, which is the same in numpy 1 and 2. The buffer protocol is slower. */
+typedef struct {
+    PyObject_HEAD
+    char *data;
+    int ndim;
+    Py_ssize_t *shape, *strides;
+    PyObject *base;
+    struct {
+        PyObject_HEAD
+        PyObject *scalar_type;
+        char kind, letter, byte_order, flags;
+        int number;
+    } *dtype;
+    int flags;
+} Array;
+
 /* Only numpy.ndarray itself: a subclass, such as a masked array, means more than its buffer. */
-static int view_array(Held *held, PyObject *array, Table *table) {
-    if (strcmp(Py_TYPE(array)->tp_name, "numpy.ndarray") != 0) return 0;
-    Py_buffer *view = hold(held, array, PyBUF_RECORDS_RO);
-    if (!view || view->ndim > 2) return 0;
-    *table = (Table){view->buf, type_of(view), view->ndim, {1, 1}, {0, 0}};
-    for (int axis = 0; axis < view->ndim; axis++) {
-        table->shape[axis] = view->shape[axis];
-        table->strides[axis] = view->strides[axis];
+static const Array *as_array(PyObject *object) {
+    static PyTypeObject *known;
+    if (Py_TYPE(object) != known && (known || strcmp(Py_TYPE(object)->tp_name, "numpy.ndarray") != 0)) return NULL;
+    known = Py_TYPE(object);
+    return (const Array *)object;
+}
+
+void *own_array(PyObject *object, Py_ssize_t *length) {
+    enum { CONTIGUOUS = 1, WRITABLE = 0x400 };
+    const Array *array = object ? as_array(object) : NULL;
+    if (!array || !(array->flags & CONTIGUOUS) || !(array->flags & WRITABLE)) return NULL;
+    *length = 1;
+    for (int axis = 0; axis < array->ndim; axis++) *length *= array->shape[axis];
+    return array->data;
+}
+
+static int view_array(PyObject *object, Table *table) {
+    static const Type by_number[] = {U8, I8, U8, I16, U16, I32, U32, sizeof(long) == 8 ? I64 : I32,
+                                     sizeof(long) == 8 ? U64 : U32, I64, U64, F32, F64};
+    const Array *array = as_array(object);
+    if (!array || array->ndim > 2 || array->dtype->byte_order == (PY_LITTLE_ENDIAN ? '>' : '<')) return 0;
+    unsigned number = (unsigned)array->dtype->number;
+    *table = (Table){array->data, number <= 12 ? by_number[number] : UNSUPPORTED, array->ndim, {1, 1}, {0, 0}};
+    for (int axis = 0; axis < array->ndim; axis++) {
+        table->shape[axis] = array->shape[axis];
+        table->strides[axis] = array->strides[axis];
     }
     return 1;
 }
@@ -70,7 +104,7 @@ int hold_table(Held *held, PyObject *input, Table *table) {
         *table = (Table){(const char *)number, F64, 0, {1, 1}, {0, 0}};
         return PyFloat_Check(input) || (*number >= 0 && *number < 0x1p53);
     }
-    if (view_array(held, input, table) || view_tensor(input, table)) return table->type != UNSUPPORTED;
+    if (view_array(input, table) || view_tensor(input, table)) return table->type != UNSUPPORTED;
     PyErr_Clear();
     return 0;
 }

@@ -27,6 +27,38 @@ PyObject *scatter_add(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
     return finish(&held, Py_NewRef(Py_None));
 }
 
+#define SCATTER_LINES(length, term) \
+    for (Py_ssize_t i = 0; lines && i < n; i++) { \
+        uint64_t cell = (uint64_t)head[i] * stride + (uint64_t)tail[i]; \
+        uint64_t line = cell < (uint64_t)cells ? (uint64_t)slots[cell] + (uint64_t)(fold ? fold[i] : 0) : lines; \
+        if (line >= lines) continue; \
+        double *to = totals + line * (uint64_t)(length); \
+        _Pragma("omp simd") for (Py_ssize_t j = 0; j < (length); j++) to[j] += (term); \
+    }
+
+/* scatter_crossed(totals, slots, head, stride, tail, fold, terms) -> None. Row i adds its line of terms to the line
+   slots[head[i] * stride + tail[i]] + fold[i] of totals. With no folds they are 0, and with no terms each is one 1. */
+PyObject *scatter_crossed(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
+    if (!takes(nargs, 7)) return NULL;
+    Held held;
+    held.count = 0;
+    Py_ssize_t size = -1, cells = -1, n = -1, length = -1;
+    uint64_t stride = (uint64_t)PyLong_AsSsize_t(args[3]);
+    double *totals = hold_flat(&held, args[0], F64, PyBUF_WRITABLE, &size);
+    const int64_t *slots = hold_flat(&held, args[1], I64, 0, &cells), *head = hold_flat(&held, args[2], I64, 0, &n);
+    const int64_t *tail = hold_flat(&held, args[4], I64, 0, &n), *fold = hold_flat(&held, args[5], I64, 0, &n);
+    const double *terms = hold_flat(&held, args[6], F64, 0, &length);
+    if (PyErr_Occurred()) return finish(&held, NULL);
+    Py_ssize_t width = terms && n > 0 ? length / n : 1;
+    uint64_t lines = totals && slots && head && tail && width ? (uint64_t)(size / width) : 0;
+    if (!terms) SCATTER_LINES(1, 1)
+    else if (width == 3) SCATTER_LINES(3, terms[i * 3 + j]) /* Known widths are unrolled. */
+    else if (width == 4) SCATTER_LINES(4, terms[i * 4 + j])
+    else if (width == 7) SCATTER_LINES(7, terms[i * 7 + j])
+    else SCATTER_LINES(width, terms[i * width + j])
+    return finish(&held, Py_NewRef(Py_None));
+}
+
 /* pack_cells(slot, size, cell, wanted, weight, out_at, out_weight) -> int */
 PyObject *pack_cells(PyObject *module, PyObject *const *args, Py_ssize_t nargs) {
     if (!takes(nargs, 7)) return NULL;
@@ -75,6 +107,19 @@ PyObject *merge_cells(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
         last += !is_same;                       \
         out_at[last] = previous = (cell);       \
         out_counts[last] = sum += (count);      \
+    }
+    /* A read after a few updates brings few new cells, and the long runs between them are copied whole. */
+    for (; n > 8 * more && j < more; j++) {
+        int64_t right = MORE_AT(j);
+        Py_ssize_t start = i;
+        while (i + 8 <= n && at[i + 7] <= right) i += 8;
+        while (i < n && at[i] <= right) i++;
+        if (i > start) {
+            memcpy(out_at + last + 1, at + start, 8 * (size_t)(i - start));
+            memcpy(out_counts + last + 1, counts + start, 8 * (size_t)(i - start));
+            last += i - start, previous = at[i - 1], sum = counts[i - 1];
+        }
+        EMIT(right, more_counts ? more_counts[j] : 1)
     }
     while (i < n && j < more) {
         int64_t left = at[i], right = MORE_AT(j), from_more = right < left, cell = from_more ? right : left;

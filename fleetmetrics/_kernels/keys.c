@@ -109,21 +109,30 @@ static inline Entry *entry_of(Entry *cache, size_t mask, int64_t key) {
     return NULL;
 }
 
+Py_ssize_t recall(void *cache, Py_ssize_t entries, const int64_t *keys, Py_ssize_t count, int64_t *slots) {
+    Py_ssize_t missing = 0;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        Entry *entry = entry_of(cache, (size_t)entries - 1, keys[i]);
+        missing += (slots[i] = entry ? entry->slot : -1) < 0;
+    }
+    return missing;
+}
+
 static PyObject *use_cache(PyObject *const *args, Py_ssize_t nargs, int remembers) {
     if (!takes(nargs, 3)) return NULL;
     Held held;
     held.count = 0;
-    Py_ssize_t numbers = -1, n = -1, missing = 0;
+    Py_ssize_t numbers = -1, n = -1;
     Entry *cache = hold_flat(&held, args[0], I64, PyBUF_WRITABLE, &numbers);
     const int64_t *keys = hold_flat(&held, args[1], I64, 0, &n);
     int64_t *slots = hold_flat(&held, args[2], I64, PyBUF_WRITABLE, &n);
     if (PyErr_Occurred()) return finish(&held, NULL);
+    if (!remembers) return finish(&held, PyLong_FromSsize_t(recall(cache, numbers / 2, keys, n, slots)));
     for (Py_ssize_t i = 0; i < n; i++) {
         Entry *entry = entry_of(cache, (size_t)numbers / 2 - 1, keys[i]);
-        if (!remembers) missing += (slots[i] = entry ? entry->slot : -1) < 0;
-        else if (entry) *entry = (Entry){keys[i], slots[i]};
+        if (entry) *entry = (Entry){keys[i], slots[i]};
     }
-    return finish(&held, remembers ? Py_NewRef(Py_None) : PyLong_FromSsize_t(missing));
+    return finish(&held, Py_NewRef(Py_None));
 }
 
 /* recall_keys(cache, keys, slots) -> int */

@@ -39,6 +39,28 @@ TARGET static void NAME(load_doubles)(Column column, int n, double *restrict out
 
 TARGET static void NAME(load_floats)(Column column, int n, float *restrict out) { LOAD_SCORES(float) }
 
+#define PAIRS(T, Bad, first_at, second_at)                                   \
+    for (Py_ssize_t i = 0; i < n; i++) {                                     \
+        T a, b;                                                              \
+        memcpy(&a, first_at, sizeof a), memcpy(&b, second_at, sizeof b);     \
+        T gap = (a + b) - 1;                                                 \
+        out[i] = b, bad |= -(Bad)!(_Generic(gap, float: fabsf, double: fabs)(gap) <= (T)PAIR_SUM_ROUNDING); \
+    }
+/* Copies the second of two probabilities a row. Gives 0 unless each pair sums to 1. */
+#define LOAD_PAIRS(name, T, Bad)                                                                          \
+    TARGET static int NAME(name)(Column first, Column second, int n, void *seconds) {                     \
+        T *restrict out = seconds;                                                                        \
+        Bad bad = 0;                                                                                      \
+        if (first.stride == 2 * sizeof(T) && second.data == first.data + sizeof(T))                       \
+            PAIRS(T, Bad, first.data + 2 * i * sizeof(T), first.data + (2 * i + 1) * sizeof(T))           \
+        else if (first.stride == sizeof(T))                                                               \
+            PAIRS(T, Bad, first.data + i * sizeof(T), second.data + i * sizeof(T))                        \
+        else PAIRS(T, Bad, first.data + i * first.stride, second.data + i * first.stride)                 \
+        return !bad;                                                                                      \
+    }
+LOAD_PAIRS(pairs_f32, float, int32_t)
+LOAD_PAIRS(pairs_f64, double, int64_t)
+
 TARGET static int NAME(tally_weights)(const double *weights, int n, WeightTally *tally) {
     double total = 0;
     int64_t zeros = 0, ones = 0, negative = 0;
@@ -248,6 +270,7 @@ static const Loops NAME(table) = {
     NAME(load_halves), {NAME(scan_16), NAME(scan_32), NAME(scan_64)}, {NAME(sum_f32), NAME(sum_f64)},
     NAME(span_values), NAME(place_values), NAME(place_keys),
     NAME(sum_differences), NAME(sum_decisions), NAME(pairs_won),
+    {NAME(pairs_f32), NAME(pairs_f64)},
 };
 
 #undef NAME

@@ -48,7 +48,7 @@ typedef struct {
 } ErrorSums;
 
 /* What can be found of a row of class scores, in the order of NUMBERS in twin_scores.py. */
-enum { RANK, BEST, TOP, OWN, EXPS, SQUARED_EXPS, LEAST_SCORE, TOTAL, SQUARES, NUMBERS };
+enum { RANK, BEST, TOP, OWN, EXPS, SQUARED_EXPS, LEAST_SCORE, TOTAL, SQUARES, MASS, NUMBERS };
 
 /* The sum of some values, their extremes as integers of the same order, and the bits of their extreme sizes but 0. */
 typedef struct {
@@ -70,6 +70,9 @@ typedef struct {
     double *scores, *weights, weight;
     Py_ssize_t count;
 } Side;
+
+/* Two probabilities of one row may be this far from a sum of 1. _inputs/columns.py has it too. */
+#define PAIR_SUM_ROUNDING 0.02
 
 /* The most keys that place_keys takes. It is a multiple of 16. */
 #define SHORT_LIST 96
@@ -102,6 +105,8 @@ typedef struct {
     int (*sum_decisions)(const double *scores, const uint32_t *labels, const double *weights, int n, double threshold,
                          double low, double high, double sums[4]);
     double (*pairs_won)(Side pos, Side neg);
+    /* For scores of 4 and 8 bytes. */
+    int (*load_pairs[2])(Column first, Column second, int n, void *seconds);
 } Loops;
 
 extern const Loops *loops;
@@ -145,6 +150,8 @@ static inline int block_length(Py_ssize_t rows, Py_ssize_t start) {
 
 /* A contiguous array of the package's own, of *length elements unless that is negative. None gives NULL. */
 void *hold_flat(Held *, PyObject *array, Type, int flags, Py_ssize_t *length);
+/* The same with no check of its type and no hold on it, for code that runs no Python. Anything but an array gives NULL. */
+void *own_array(PyObject *array, Py_ssize_t *length);
 /* Releases the buffers, and gives `result` unless an exception is set. */
 PyObject *finish(Held *, PyObject *result);
 
@@ -173,6 +180,32 @@ typedef struct {
 extern PyTypeObject TallyType;
 Tally *new_tally(void);
 
+static inline int fields_of(const Tally *tally) { return (tally->buckets ? 2 : 0) + tally->count; }
+
+static inline Py_ssize_t length_of_field(const Tally *tally, int field) {
+    int histograms = tally->buckets ? 2 : 0;
+    return field < histograms ? tally->buckets : 1 + (tally->sums[field - histograms].rule == ADD_PAIR);
+}
+
+/* Pairs of a slot and a row. With no rows given, slot i goes with row i. */
+typedef struct {
+    const int64_t *slot, *row;
+    Py_ssize_t count, slots;
+} SlotPairs;
+
+void add_tally(const Tally *, void *const *fields);
+void add_sums_to_slots(const Tally *, SlotPairs, void *const *sums);
+
+typedef struct {
+    uint32_t units, labels, weights;
+} Digests;
+
+/* Gives each row's fold, and adds to the folds' sizes and sums of labels. The label, weight and sums may be NULL. */
+Digests fold_columns(const int64_t *numbers, const Column *label, const Column *weight, Py_ssize_t rows, Py_ssize_t folds,
+                     int64_t *out, int64_t *sizes, double *label_sums);
+/* Looks keys up in a cache of so many entries, and gives the number of those that it lacks. */
+Py_ssize_t recall(void *cache, Py_ssize_t entries, const int64_t *keys, Py_ssize_t count, int64_t *slots);
+
 static inline void push(Tally *tally, Rule rule, double value) {
     tally->sums[tally->count].rule = rule;
     tally->sums[tally->count++].value = value;
@@ -189,6 +222,21 @@ static inline int in_one_bucket(const uint32_t *cells, const double *weights, in
     return (cells[0] ^ cells[n - 1]) < 2 && loops->one_bucket(cells, weights, n, by_label);
 }
 
+/* The running hash of a metric's first rows. twin_sample.py names the same words. */
+typedef struct {
+    uint64_t mark, is_done, hash, rows, surprises, bits, run;
+    double last, last_step;
+    uint64_t seen[16];
+} Sample;
+
+/* The columns end with the weight. A batch that is not plain arrays is passed over. */
+void add_to_sample(Sample *, PyObject *const *columns, Py_ssize_t count);
+
+/* What Python needs to hold a piece of a histogram's log, and an update of a window. */
+enum { PIECE_BYTES = 300, UPDATE_BYTES = 100 };
+
+PyObject *add_directly(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *sample_rows(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *tally_buckets(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *tally_bucket_rows(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *score_terms(PyObject *, PyObject *const *, Py_ssize_t);
@@ -197,11 +245,12 @@ PyObject *tally_quantiles(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *reduce_scores(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *rank_lists(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *scatter_add(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *scatter_crossed(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *pack_cells(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *merge_cells(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *number_values(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *number_objects(PyObject *, PyObject *const *, Py_ssize_t);
-PyObject *fold_numbers(PyObject *, PyObject *const *, Py_ssize_t);
+PyObject *fold_rows(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *recall_keys(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *remember_keys(PyObject *, PyObject *const *, Py_ssize_t);
 PyObject *copy_counts(PyObject *, PyObject *const *, Py_ssize_t);

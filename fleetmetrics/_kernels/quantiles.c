@@ -1,4 +1,4 @@
-/* Counts a batch of values in the grid of quantiles, which _grids.py defines, in a table as wide as they span. */
+/* Counts a batch of values in the grid of quantiles, which grids.py defines, in a table as wide as they span. */
 #include "native.h"
 
 #define OCTAVES 2100
@@ -68,7 +68,7 @@ PyObject *tally_quantiles(PyObject *module, PyObject *const *args, Py_ssize_t na
     WeightTally weight = {0};
     Span span = EMPTY_SPAN;
     PyThreadState *thread = batch.rows >= RELEASE_GIL_FROM ? PyEval_SaveThread() : NULL;
-    fits = find_span(&batch, &weight, &span) && isfinite(span.sum);
+    fits = find_span(&batch, &weight, &span) && fabs(span.sum) < HUGE_SUM;
     int shift = 52 - (int)bits;
     int64_t first = span.smallest >> shift, depths = span.largest ? (span.largest >> shift) - first + 1 : 0;
     /* A few values that lie far apart are cheaper to list than to tabulate. */

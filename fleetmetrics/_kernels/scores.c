@@ -21,6 +21,16 @@ static double score_at(Column row, Kind kind, int place) {
     return widened;
 }
 
+/* Logits end this within a few classes. */
+static double mass_of(const void *row, int is_wide, int classes) {
+    double mass = 0;
+    for (int i = 0; i < classes; i++) {
+        double score = is_wide ? ((const double *)row)[i] : ((const float *)row)[i];
+        if (score < 0 || (mass += score) > 2) return 0;
+    }
+    return mass;
+}
+
 /* Gives 0 for a row with a NaN. */
 static int reduce_row(Column row, Kind kind, int classes, int label, int wanted, void *spare, double *found) {
     if (row.stride != SIZES[kind] || (uintptr_t)row.data & (SIZES[kind] - 1)) {
@@ -32,7 +42,9 @@ static int reduce_row(Column row, Kind kind, int classes, int label, int wanted,
     found[TOP] = score_at(row, kind, (int)found[BEST]), found[OWN] = score_at(row, kind, label);
     if (wanted < 1 << EXPS) return 1;
     if (kind > DOUBLES) widen(row, kind, classes, spare);
-    loops->sum_row[kind == DOUBLES](kind > DOUBLES ? spare : row.data, classes, wanted, found);
+    const void *widened = kind > DOUBLES ? spare : row.data;
+    loops->sum_row[kind == DOUBLES](widened, classes, wanted, found);
+    if (wanted & 1 << MASS) found[MASS] = found[TOP] > 2 ? 0 : mass_of(widened, kind == DOUBLES, classes);
     return 1;
 }
 

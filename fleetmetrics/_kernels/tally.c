@@ -46,41 +46,36 @@ static void add_histograms(const Tally *tally, double *pos, double *neg) {
     }
 }
 
-static PyObject *add_to(PyObject *self, PyObject *arrays) {
-    const Tally *tally = (Tally *)self;
-    int histograms = tally->buckets ? 2 : 0, fields = histograms + tally->count;
-    int fits = PyTuple_Check(arrays) && PyTuple_GET_SIZE(arrays) >= fields;
-    Held held;
-    held.count = 0;
-    for (int field = 0; fits && field < fields; field++) {
-        Py_buffer *view = hold(&held, PyTuple_GET_ITEM(arrays, field), PyBUF_WRITABLE);
-        fits = view && view->len == 8 * (field < histograms ? tally->buckets : 1 + (tally->sums[field - histograms].rule == ADD_PAIR));
-    }
-    if (!fits) return finish(&held, PyErr_Format(PyExc_TypeError, "the state does not fit the kernel"));
-    if (histograms) add_histograms(tally, held.views[0].buf, held.views[1].buf);
+void add_tally(const Tally *tally, void *const *fields) {
+    if (tally->buckets) add_histograms(tally, fields[0], fields[1]), fields += 2;
     for (int i = 0; i < tally->count; i++) {
-        double value = tally->sums[i].value, *total = held.views[histograms + i].buf;
+        double value = tally->sums[i].value, *total = fields[i];
         switch (tally->sums[i].rule) {
         case ADD: case WEIGHT: *total += value; break;
-        case ADD_WHOLE: case WEIGHTED_ROWS: *(int64_t *)held.views[histograms + i].buf += (int64_t)value; break;
+        case ADD_WHOLE: case WEIGHTED_ROWS: *(int64_t *)fields[i] += (int64_t)value; break;
         case ADD_PAIR: total[0] += value, total[1] += tally->sums[i].second; break;
         case LEAST: *total = value < *total ? value : *total; break;
         case GREATEST: *total = value > *total ? value : *total; break;
         }
     }
-    release(&held);
+}
+
+static PyObject *add_to(PyObject *self, PyObject *arrays) {
+    const Tally *tally = (Tally *)self;
+    int fits = PyTuple_Check(arrays) && PyTuple_GET_SIZE(arrays) >= fields_of(tally);
+    void *fields[16];
+    Py_ssize_t length;
+    for (int field = 0; fits && field < fields_of(tally); field++) {
+        fits = (fields[field] = own_array(PyTuple_GET_ITEM(arrays, field), &length)) && length == length_of_field(tally, field);
+    }
+    if (!fits) return PyErr_Format(PyExc_TypeError, "the state does not fit the kernel");
+    add_tally(tally, fields);
     Py_RETURN_NONE;
 }
 
-/* Pairs of a slot and a row. With no rows given, slot i goes with row i. */
-typedef struct {
-    const int64_t *slot, *row;
-    Py_ssize_t count;
-} Pairs;
-
 /* Gives 0, with an exception, unless every pair has a row of the tally and one of `slots`. */
-static int hold_pairs(Held *held, const Tally *tally, PyObject *slot, PyObject *row, Py_ssize_t slots, Pairs *pairs) {
-    pairs->count = row == Py_None ? tally->rows : -1;
+static int hold_pairs(Held *held, const Tally *tally, PyObject *slot, PyObject *row, Py_ssize_t slots, SlotPairs *pairs) {
+    pairs->count = row == Py_None ? tally->rows : -1, pairs->slots = slots;
     pairs->slot = hold_flat(held, slot, I64, 0, &pairs->count);
     pairs->row = hold_flat(held, row, I64, 0, &pairs->count);
     if (PyErr_Occurred()) return 0;
@@ -101,31 +96,57 @@ static int hold_pairs(Held *held, const Tally *tally, PyObject *slot, PyObject *
     }
 
 /* Gives a block of a column's values for these pairs: in place, or gathered into `room`. */
-static const double *of_pairs(const double *column, Pairs pairs, Py_ssize_t start, int n, double *room) {
+static const double *of_pairs(const double *column, SlotPairs pairs, Py_ssize_t start, int n, double *room) {
     if (!column || !pairs.row) return column ? column + start : NULL;
     for (int i = 0; i < n; i++) room[i] = column[pairs.row[start + i]];
     return room;
 }
 
-/* `views` are the slots' total, abserr, sqrerr, prob, logloss and count. The terms never leave the cache. */
-static void add_errors(const Tally *tally, Pairs pairs, const Py_buffer *views) {
+/* `sums` are the slots' total, abserr, sqrerr, prob, logloss and count. The terms never leave the cache. */
+static void add_errors(const Tally *tally, SlotPairs pairs, void *const *sums) {
     double room[3][BLOCK] ALIGNED, terms[3][BLOCK] ALIGNED;
     uint32_t labels[BLOCK] ALIGNED;
-    double *total = views[0].buf, *abserr = views[1].buf, *sqrerr = views[2].buf, *prob = views[3].buf, *logloss = views[4].buf;
-    int64_t *count = views[5].buf;
+    double *total = sums[0], *abserr = sums[1], *sqrerr = sums[2], *prob = sums[3], *logloss = sums[4];
+    int64_t *count = sums[5];
+    /* With many rows to a slot, its sums are gathered side by side first, where one instruction adds to two. */
+    typedef double Two __attribute__((vector_size(16)));
+    Two (*near)[4] = pairs.slots * 8 <= pairs.count ? calloc(pairs.slots, sizeof *near) : NULL;
     for (Py_ssize_t start = 0; start < pairs.count; start += BLOCK) {
         int n = block_length(pairs.count, start);
         const double *p = of_pairs(tally->p, pairs, start, n, room[0]), *weights = of_pairs(tally->weights, pairs, start, n, room[1]);
         if (pairs.row) for (int i = 0; i < n; i++) labels[i] = tally->cells[pairs.row[start + i]] & 1;
         else for (int i = 0; i < n; i++) labels[i] = tally->cells[start + i] & 1;
         loops->error_terms(p, of_pairs(tally->one_minus_p, pairs, start, n, room[2]), labels, n, terms[0], terms[1], terms[2]);
-        for (int i = 0; i < n; i++) {
+        for (int i = 0; near && !weights && i < n; i++) {
+            Two *own = near[pairs.slot[start + i]];
+            own[0] += (Two){terms[0][i], terms[1][i]}, own[1] += (Two){p[i], terms[2][i]}, own[2] += (Two){1, 1};
+        }
+        for (int i = 0; near && weights && i < n; i++) {
+            Two *own = near[pairs.slot[start + i]];
+            own[0] += weights[i] * (Two){terms[0][i], terms[1][i]}, own[1] += weights[i] * (Two){p[i], terms[2][i]};
+            own[2] += (Two){weights[i], weights[i] != 0};
+        }
+        for (int i = 0; !near && i < n; i++) {
             int64_t slot = pairs.slot[start + i];
             double weight = weights ? weights[i] : 1;
             total[slot] += weight, count[slot] += weight != 0, prob[slot] += weight * p[i];
             abserr[slot] += weight * terms[0][i], sqrerr[slot] += weight * terms[1][i], logloss[slot] += weight * terms[2][i];
         }
     }
+    for (Py_ssize_t slot = 0; near && slot < pairs.slots; slot++) {
+        const Two *own = near[slot];
+        abserr[slot] += own[0][0], sqrerr[slot] += own[0][1], prob[slot] += own[1][0], logloss[slot] += own[1][1];
+        total[slot] += own[2][0], count[slot] += (int64_t)own[2][1];
+    }
+    free(near);
+}
+
+void add_sums_to_slots(const Tally *tally, SlotPairs pairs, void *const *sums) {
+    const double *weights = tally->weights;
+    int64_t *weighted = sums[0], *counts = sums[tally->count - 1];
+    if (tally->sums[0].value) { EACH_PAIR(weighted[slot] += (weights[row] != 0) & (weights[row] != 1)) }
+    if (tally->p) add_errors(tally, pairs, sums + 1);
+    else { EACH_PAIR(counts[slot] += !weights || weights[row] != 0) }
 }
 
 /* add_to_slots(arrays, slot, row) -> None. It adds the sums, and leaves the histograms to `cells`. */
@@ -139,14 +160,12 @@ static PyObject *add_to_slots(PyObject *self, PyObject *const *args, Py_ssize_t 
         Py_buffer *view = hold(&held, PyTuple_GET_ITEM(args[0], 2 + k), PyBUF_WRITABLE);
         fits = view && view->len == held.views[0].len;
     }
-    Pairs pairs;
+    SlotPairs pairs;
     if (!fits) return finish(&held, PyErr_Format(PyExc_TypeError, "the state does not fit the kernel"));
     if (!hold_pairs(&held, tally, args[1], args[2], held.views[0].len / 8, &pairs)) return finish(&held, NULL);
-    const double *weights = tally->weights;
-    int64_t *weighted = held.views[0].buf, *counts = held.views[tally->count - 1].buf;
-    if (tally->sums[0].value) { EACH_PAIR(weighted[slot] += (weights[row] != 0) & (weights[row] != 1)) }
-    if (tally->p) add_errors(tally, pairs, held.views + 1);
-    else { EACH_PAIR(counts[slot] += !weights || weights[row] != 0) }
+    void *sums[16];
+    for (int k = 0; k < tally->count; k++) sums[k] = held.views[k].buf;
+    add_sums_to_slots(tally, pairs, sums);
     return finish(&held, Py_NewRef(Py_None));
 }
 
@@ -157,7 +176,7 @@ static PyObject *cells(PyObject *self, PyObject *const *args, Py_ssize_t nargs) 
     const Tally *tally = (Tally *)self;
     Held held;
     held.count = 0;
-    Pairs pairs;
+    SlotPairs pairs;
     if (!hold_pairs(&held, tally, args[0], args[1], PyLong_AsSsize_t(args[2]), &pairs)) return finish(&held, NULL);
     Py_ssize_t front = 0, back = pairs.count - 1, buckets = tally->buckets;
     int64_t *at = hold_flat(&held, args[3], I64, PyBUF_WRITABLE, &pairs.count);

@@ -1,6 +1,6 @@
 """The kernels in numpy: the reference for the C code, and its stand-in where there is no compiler.
 
-The fused kernels, named `tally_...`, have no twin here. Theirs is the metric's own `terms`, which the engine
+The fused kernels, named `tally_...`, have no twin here. Theirs is the metric's own `terms`, which the core
 turns to whenever a kernel declines a batch.
 """
 
@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from .._grids import bucket_of, sigmoid
-from .._types import Array
+from .._base.types import Array
+from .grids import bucket_of, sigmoid
 from .twin_groups import group_aucs as group_aucs
 from .twin_groups import place_by_code as place_by_code
 from .twin_ranking import rank_lists as rank_lists
+from .twin_sample import sample_rows as sample_rows
 from .twin_scores import reduce_scores as reduce_scores
 
 CLIP = 1e-12
@@ -84,13 +85,37 @@ def number_objects(items: list[Any], codes: Array) -> list[Any]:
     return list(numbers)
 
 
-def fold_numbers(numbers: Array, out: Array, counts: Array) -> None:
-    """Set each number's fold, and count them: the top 32 bits of SplitMix64's first output, scaled to the folds."""
+def _digest(units: Array, values: Array, usual: int) -> int:
+    """Sum MurmurHash3's finaliser of each row's unit plus its value's bits, but for rows of the usual value."""
+    x = units + np.where(np.isnan(values), np.uint32(0x7FC00000), values.view(np.uint32))
+    x = (x ^ x >> np.uint32(16)) * np.uint32(0x85EBCA6B)
+    x = (x ^ x >> np.uint32(13)) * np.uint32(0xC2B2AE35)
+    return int((x ^ x >> np.uint32(16))[values != usual].sum(dtype=np.uint32))
+
+
+def fold_rows(
+    numbers: Array, label: Array | None, weight: Array | None, out: Array, sizes: Array, sums: Array | None
+) -> tuple[int, int, int]:
+    """Set each number's fold, add up each fold's rows and labels, and give the digests of units, labels and weights.
+
+    Of SplitMix64's first output, the top 32 bits choose the fold, and the others stand for the unit.
+    """
     x = numbers.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    out[:] = ((x ^ x >> np.uint64(31)) >> np.uint64(32)) * np.uint64(len(counts)) >> np.uint64(32)
-    counts += np.bincount(out, minlength=len(counts))
+    x ^= x >> np.uint64(31)
+    out[:] = (x >> np.uint64(32)) * np.uint64(len(sizes)) >> np.uint64(32)
+    sizes += np.bincount(out, minlength=len(sizes))
+    with np.errstate(over="ignore"):
+        label, weight = (v if v is None else v.astype(np.float64).astype(np.float32) for v in (label, weight))
+    if label is not None and sums is not None:
+        sums += np.bincount(out, np.nan_to_num(label), len(sums))
+    units = x.astype(np.uint32)
+    return (
+        int(units.sum(dtype=np.uint32)),
+        0 if label is None else _digest(units, label, 0),
+        0 if weight is None else _digest(units, weight, 1),
+    )
 
 
 def recall_keys(cache: Array, keys: Array, slots: Array) -> int:
@@ -159,7 +184,7 @@ def sweep_slots(
 
 
 def bucket_error(pos: Array, neg: Array) -> float:
-    """Paddle's calibration figure, as docs/metrics.md defines it."""
+    """Paddle's calibration figure, as the docstring of CTR defines it."""
     run_start = -1.0
     rows = clicks = score_sum = error_sum = scored_rows = 0.0
     for index, (clicked, shown) in enumerate(zip(pos.tolist(), (pos + neg).tolist(), strict=True)):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._types import Array
+from .._base.types import Array
 
 
 def place_by_code(codes: Array, starts: Array) -> None:

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from .._types import Array
+from .._base.types import Array
 
 #: What can be found of a row, in the order of the bits of `wanted`. `_inputs/class_scores.py` defines them.
-NUMBERS = ("rank", "best", "top", "own", "exps", "squared_exps", "least", "total", "squares")
+NUMBERS = ("rank", "best", "top", "own", "exps", "squared_exps", "least", "total", "squares", "mass")
 #: Rows are taken about this many scores at a time, so that no copy of them all is made.
 _BLOCK = 2**18
 
@@ -32,6 +32,7 @@ def _of_block(scores: Array, label: Array, names: list[str]) -> list[Array]:
         "least": lambda: scores.min(1),
         "total": lambda: scores.sum(1),
         "squares": lambda: (scores * scores).sum(1),
+        "mass": lambda: np.where((scores.min(1) >= 0) & (scores.sum(1) <= 2), scores.sum(1), 0),
     }
     return [np.where(np.isnan(top[:, 0]), np.nan, ways[name]()) for name in names]  # type: ignore[no-untyped-call]
 

@@ -1,4 +1,4 @@
-"""Ends the whole job when this rank crashes, and keeps a forked child's exit from touching it."""
+"""Knows how this rank ends, ends the whole job when it fails, and keeps a forked child's exit out of that."""
 
 from __future__ import annotations
 
@@ -12,15 +12,17 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from types import TracebackType
-from typing import Any, NoReturn
+from types import ModuleType, TracebackType
+from typing import NoReturn
 
-from . import launchers, slurm
-from .frameworks import running_mpi, torch_world
-from .variables import HYDRA, PMI
+from . import exit_status, launchers, slurm
+from .frameworks import is_multiprocessing_child, running_mpi, torch_world
+from .variables import HYDRA, PMI, number
 
 #: After a crash, the job ends by force this much later, even if this process cannot exit.
 _FORCE_AFTER_SECONDS = 3.5
+#: How long a failing rank lets the others finish, print and save, before it ends the job.
+_GRACE_SECONDS = 2.5
 #: An abort cuts off output that the launcher has not yet passed on.
 OUTPUT_SECONDS = 0.5
 
@@ -37,7 +39,7 @@ def is_in_exit_hook() -> bool:
     return is_exiting and threading.current_thread() is threading.main_thread()
 
 
-def end_job(mpi: Any = None) -> NoReturn:
+def end_job(mpi: ModuleType | None = None) -> NoReturn:
     flush()
     if mpi:
         mpi.COMM_WORLD.Abort(1)
@@ -71,6 +73,19 @@ def _others_may_wait() -> bool:
     return started.launcher in (HYDRA, PMI)
 
 
+def _abort_hydra_later(status: int) -> None:
+    """Have MPICH's launcher end the job, unless every rank has exited by then. This rank does not wait for that."""
+    import subprocess
+
+    started, channel = launchers.detect(), number("PMI_FD")
+    if started and started.launcher == HYDRA and channel is not None:
+        script = f"sleep {_GRACE_SECONDS}; echo cmd=abort exitcode={status}"  # As MPI_Abort does, in PMI-1.
+        with suppress(OSError):
+            subprocess.Popen(
+                ["sh", "-c", script], stdin=subprocess.DEVNULL, stdout=channel, stderr=subprocess.DEVNULL
+            )
+
+
 def _raised(error: BaseException) -> str:
     return f"raised {type(error).__name__}: {str(error)[:500]}".rstrip(": .")
 
@@ -84,6 +99,11 @@ def _is_uncaught(trace: TracebackType | None) -> bool:
     return is_program or frame.f_code.co_name == "_run_module_as_main"
 
 
+def _uncaught() -> str | None:
+    is_uncaught = _is_uncaught(getattr(sys, "last_traceback", None))
+    return _raised(sys.last_value or Exception()) if is_uncaught else None
+
+
 def _leave_forked_child(status: int) -> NoReturn:
     """Exit before mpi4py's own hook, which would finalize the parent's MPI."""
     for stream in gc.get_objects():
@@ -95,28 +115,80 @@ def _leave_forked_child(status: int) -> NoReturn:
 
 class ExitHooks:
     def __init__(self) -> None:
-        #: Each is called with the cause of the crash, or with None on a normal exit. The last comes first.
-        self.farewells: list[Callable[[str | None], None]] = []
+        self._forget()
+
+    def _forget(self) -> None:
+        #: Each takes leave of other ranks. The last comes first.
+        self.farewells: list[Callable[[], None]] = []
+        #: Whether the job is to be aborted, since other ranks may be waiting for this one.
+        self.must_abort = False
+        #: Whether every rank of the job is known to have reached its exit.
+        self.all_are_leaving = False
+        self._listeners: list[Callable[[str | None], None]] = []
+        self._has_ended = self._wraps_child_exit = False
+        self._exit_code: object = None
         self._crash: str | None = None
-        self._child_status = 0
+        self._failure: str | None = None
+        self._peer_failure: str | None = None
+        self._deadline: float | None = None
 
     def install(self) -> None:
         atexit.register(self._at_exit)
-        os.register_at_fork(after_in_child=self._after_fork)
+        os.register_at_fork(after_in_child=self._forget)
+        exit_status.watch(self.note_exit)
         started = launchers.detect()
         if started and started.size != 1:
             launchers.claim()
             if started.joined_by in ("mpi", "either"):
                 self.watch()
 
-    def note_crash(self, cause: str) -> None:
-        self._crash = self._crash or cause
+    def note_exit(self, code: object) -> None:
+        self._exit_code = code
 
     def crash(self) -> str | None:
-        """At exit, why this process is failing, if it is known to be."""
-        if self._crash is None and _is_uncaught(getattr(sys, "last_traceback", None)):
-            return _raised(sys.last_value or Exception())
-        return self._crash
+        """At exit, say what ends this process badly: an uncaught exception, or an exit status other than 0."""
+        if self._crash is None and (status := exit_status.status_of(self._exit_code)):
+            words = "" if isinstance(self._exit_code, int) else f": {str(self._exit_code)[:500]}"
+            return f"exited with status {status}{words}".rstrip(": .")
+        return self._crash or _uncaught()
+
+    def fail_at_exit(self, cause: str) -> None:
+        """Let the job run on, but end this process with status 1 where it would have ended with 0.
+
+        `cause` reads on from "rank 3", as "left a failed fleet.record unread" does. It takes no lock.
+        """
+        is_first, self._failure = self._failure is None, self._failure or cause
+        self._wrap_child_exit()
+        if is_first and self._has_ended:
+            self._replace_status()
+
+    def failure(self) -> str | None:
+        """At exit, say why this process ends with a status other than 0, if it does."""
+        return self.crash() or self._failure
+
+    def on_end(self, listener: Callable[[str | None], None]) -> None:
+        """At exit, call `listener` once with this rank's failure, or else another rank's, or else None.
+
+        The calls in flight have finished by then. If that moment has passed, it is called at once.
+        """
+        self._listeners.append(listener)
+        self._wrap_child_exit()
+        if self._has_ended:
+            self._tell_listeners()
+
+    def note_peer_failure(self, cause: str) -> None:
+        """Tell the listeners now, since the launcher may soon end this rank."""
+        self._peer_failure = self._peer_failure or cause
+        self._tell_listeners()
+
+    def _tell_listeners(self) -> None:
+        while self._listeners:
+            self._listeners.pop(0)(self.failure() or self._peer_failure)
+
+    def grace(self, spent: float = 0) -> float:
+        """Give the seconds that this failing rank may still wait. They run from `spent` before the first asking."""
+        self._deadline = self._deadline or time.monotonic() + _GRACE_SECONDS - spent
+        return max(self._deadline - time.monotonic(), 0)
 
     def watch(self) -> None:
         """Chain a hook behind the current `sys.excepthook`."""
@@ -128,8 +200,8 @@ class ExitHooks:
             try:
                 previous(kind, error, trace)
             finally:
-                if self._crash is None and _is_uncaught(trace) and _others_may_wait():
-                    self.note_crash(_raised(error))
+                if not self.must_abort and _is_uncaught(trace) and _others_may_wait():
+                    self._crash, self.must_abort = _raised(error), True
                     flush()
                     timer = threading.Timer(_FORCE_AFTER_SECONDS, lambda: end_job(running_mpi()))
                     timer.daemon = True
@@ -139,35 +211,67 @@ class ExitHooks:
         sys.excepthook = hook
 
     def _say_farewell(self) -> None:
-        while self.farewells:
-            self.farewells.pop()(self._crash)
+        try:
+            if self.failure():
+                self._tell_listeners()
+        finally:
+            while self.farewells:
+                self.farewells.pop()()
+
+    def _end(self) -> None:
+        flush()
+        self._say_farewell()
+        self._has_ended = True
+        self._tell_listeners()
+
+    def _status(self) -> int:
+        return exit_status.status_of(self._exit_code) or int(bool(self.failure()))
+
+    def _replace_status(self) -> None:
+        if self._failure and not self.crash():
+            exit_status.replace_with(1)
 
     def _at_exit(self) -> None:
         # The job may have replaced our hook with its own, but Python records the exception either way.
-        crashed = _is_uncaught(getattr(sys, "last_traceback", None))
-        if launchers.is_forked():
-            if running_mpi():
-                _leave_forked_child(1 if crashed else self._child_status)
+        self.must_abort = self.must_abort or bool(_uncaught() and _others_may_wait())
+        try:
+            self._end()
+        finally:
+            if launchers.is_forked() and running_mpi():
+                _leave_forked_child(self._status())
+            self._replace_status()
+            self._abort_if_others_wait()
+
+    def needs_abort(self) -> bool:
+        """An exit status other than 0 ends the job too, unless all ranks are leaving anyway."""
+        is_alone = not self.all_are_leaving and running_mpi() and _others_may_wait()
+        return self.must_abort or bool(is_alone and self.crash())
+
+    def _abort_if_others_wait(self) -> None:
+        if not self.needs_abort():
+            if self.crash() and not running_mpi() and _others_may_wait():
+                _abort_hydra_later(self._status())
             return
-        if crashed and _others_may_wait():
-            self.note_crash(_raised(sys.last_value or Exception()))
-        flush()
-        self._say_farewell()
-        if self._crash is not None:
-            time.sleep(OUTPUT_SECONDS)
-            if not running_mpi():
-                end_job()
-            from mpi4py.run import set_abort_status
-
-            set_abort_status(1)  # mpi4py aborts after the job's other exit hooks have run.
-
-    def _after_fork(self) -> None:
+        time.sleep(OUTPUT_SECONDS + (0 if self.must_abort else self.grace()))
         if not running_mpi():
+            end_job()
+        from mpi4py.run import set_abort_status
+
+        set_abort_status(self._status() or 1)  # mpi4py aborts after the job's other exit hooks have run.
+
+    def _wrap_child_exit(self) -> None:
+        """A forked child of multiprocessing runs no exit hook, and ends with `os._exit`."""
+        if self._wraps_child_exit or not is_multiprocessing_child():
             return
-        usual_exit = sys.exit
+        self._wraps_child_exit, usual_exit, child = True, os._exit, os.getpid()
 
-        def noting_exit(status: Any = None) -> NoReturn:  # Exit hooks are not told the status.
-            self._child_status = status if isinstance(status, int) else int(status is not None)
-            usual_exit(status)
+        def ending(status: int) -> NoReturn:
+            try:
+                if os.getpid() == child:
+                    self.note_exit(status)
+                    self._end()
+                    status = self._status()
+            finally:
+                usual_exit(status)
 
-        sys.exit = noting_exit
+        os._exit = ending

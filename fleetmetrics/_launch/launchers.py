@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from functools import lru_cache
 
-from .._errors import LaunchError
+from .._base.errors import LaunchError
 from . import frameworks, processes, slurm
 from .variables import LAUNCHERS, Launch, Launcher, array_task, read
 

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING
 
-from .._errors import InputError, LaunchError, warn
-from .._signals import reentrant_lock
+from .._base.errors import InputError, LaunchError
+from .._base.signals import reentrant_lock
 from . import frameworks, launchers
 from .exits import ExitHooks
 from .frameworks import is_mpi, is_torch, running_mpi
 from .launchers import TO_RUN_ALONE
 from .variables import LIGHTNING, PADDLE, Launch
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+    from torch.distributed import ProcessGroup
 
 _DUMP = "Or have each process call fleet.dump, and add the files up with `fleetmetrics aggregate`."
 _TORCH_CURE = (
@@ -29,16 +33,15 @@ _DESTROYED = (
 )
 
 
-def _prefers_torch(started: Launch | None, group: Any) -> bool:
-    """MPI's world comes first, unless it is not the world of the workers."""
+def _prefers_torch(started: Launch | None, group: ProcessGroup) -> bool:
+    """MPI's world comes first only if it is the world of the workers, and is running or has more ranks."""
+    mpi = running_mpi()
+    mpi_size = mpi.COMM_WORLD.size if mpi else 1
     if started is None:
-        mpi = running_mpi()
-        return not (mpi and mpi.COMM_WORLD.size > 1)
-    return (
-        started.joined_by != "mpi"
-        or group.size() > (started.size or group.size())
-        or bool(launchers.parent_rank())
-    )
+        return mpi_size == 1
+    if started.joined_by != "mpi" or launchers.parent_rank():
+        return True
+    return bool(group.size() > mpi_size if mpi_size > 1 else group.size() >= (started.size or 2))
 
 
 class Membership:
@@ -53,7 +56,7 @@ class Membership:
         self._starting = reentrant_lock()
         self._forked_with_torch = frameworks.torch_world() is not None
 
-    def _torch_world(self) -> Any:
+    def _torch_world(self) -> ProcessGroup | None:
         group = frameworks.torch_world()
         if group is not None:
             self._torch_place = group.rank(), group.size()
@@ -68,7 +71,7 @@ class Membership:
                 f"started. It may update metrics, but only the rank itself can join the others. {TO_RUN_ALONE}"
             )
 
-    def mpi_world(self, started: Launch | None) -> Any:
+    def mpi_world(self, started: Launch | None) -> MPI.Intracomm:
         from . import mpi_start
 
         with self._starting:
@@ -79,7 +82,7 @@ class Membership:
         started = launchers.detect()
         return started is not None and started.launcher == LIGHTNING and self._torch_world() is None
 
-    def default_comm(self) -> Any:
+    def default_comm(self) -> MPI.Comm | ProcessGroup | None:
         """Give the launcher's communicator, or None for a world of one rank."""
         if launchers.asked_to_run_alone():
             return None
@@ -99,22 +102,14 @@ class Membership:
             raise LaunchError(
                 f"This process was started by {started}, and cannot join the others. {cure} {TO_RUN_ALONE}"
             )
-        try:
-            return self.mpi_world(started)
-        except LaunchError:
-            if group is not None and group.size() == (started.size or group.size()):
-                return group
-            raise
+        return self.mpi_world(started)
 
     def _place_with_no_launcher(self) -> tuple[int, int]:
         if self._torch_place is None and frameworks.torch_world_was_destroyed():
-            # Its size is lost with it. A spawned worker had peers, but a plain process may have had none.
-            if frameworks.is_multiprocessing_child():
-                raise LaunchError(_DESTROYED)
-            warn(f"This process counts as the only rank. {_DESTROYED}")
+            raise LaunchError(_DESTROYED)  # Its size is lost with it.
         return self._torch_place or (0, 1)
 
-    def place(self, comm: Any) -> tuple[int | None, int | None]:
+    def place(self, comm: object) -> tuple[int | None, int | None]:
         """Give this rank and the number of ranks, as far as they are known without starting anything."""
         if comm is None and launchers.asked_to_run_alone():
             return 0, 1

@@ -7,9 +7,9 @@ import os
 import sys
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
-from .._errors import LaunchError
+from .._base.errors import LaunchError
 from . import slurm
 from .launchers import TO_RUN_ALONE
 from .variables import HYDRA, OPEN_MPI, PMI, PMIX, SRUN, Launch
@@ -25,7 +25,7 @@ _SRUN_CURE = (
 _MPICH_FAMILY = ("MPICH", "Intel MPI", "MVAPICH")
 
 
-def load() -> Any:
+def load() -> ModuleType:
     """Give mpi4py's MPI module without starting MPI. Raises LaunchError if there is no library."""
     if "mpi4py.MPI" in sys.modules:
         return sys.modules["mpi4py.MPI"]
@@ -45,12 +45,12 @@ def load() -> Any:
     return MPI
 
 
-def name(mpi: Any) -> str:
+def name(mpi: ModuleType) -> str:
     vendor, version = mpi.get_vendor()
     return f"{vendor} {'.'.join(map(str, version))}"
 
 
-def mismatch(mpi: Any, launch: Launch, symptom: str) -> LaunchError:
+def mismatch(mpi: ModuleType, launch: Launch, symptom: str) -> LaunchError:
     cure = _SRUN_CURE if launch.launcher == SRUN or slurm.started(launch) else CURE
     return LaunchError(
         f"This process was started by {launch}, but its MPI library, {name(mpi)}, {symptom}. "
@@ -58,19 +58,19 @@ def mismatch(mpi: Any, launch: Launch, symptom: str) -> LaunchError:
     )
 
 
-def is_crays(mpi: Any) -> bool:
+def is_crays(mpi: ModuleType) -> bool:
     return "CRAY" in mpi.Get_library_version().upper()
 
 
-def _has_symbol(mpi: Any, symbol: str) -> bool:
+def _has_symbol(mpi: ModuleType, symbol: str) -> bool:
     return hasattr(ctypes.CDLL(mpi.__file__), symbol)
 
 
-def _mpich_speaks_pmix(mpi: Any) -> bool:
+def _mpich_speaks_pmix(mpi: ModuleType) -> bool:
     return is_crays(mpi) or "pmix" in mpi.Get_library_version().lower() or _has_symbol(mpi, "PMIx_Init")
 
 
-def _open_mpi_speaks_slurms_pmi(mpi: Any) -> bool:
+def _open_mpi_speaks_slurms_pmi(mpi: ModuleType) -> bool:
     """Up to release 4 it may have a component for that, built in or in a folder beside the library."""
     components = ("mca_pmix_s1", "mca_pmix_s2", "mca_pmix_cray")
     if any(_has_symbol(mpi, f"{component}_component") for component in components):
@@ -81,7 +81,7 @@ def _open_mpi_speaks_slurms_pmi(mpi: Any) -> bool:
 
 
 @lru_cache(maxsize=4)
-def cannot_join(mpi: Any, launch: Launch) -> bool:
+def cannot_join(mpi: ModuleType, launch: Launch) -> bool:
     """These pairs die inside MPI_Init, so they must be found before it."""
     vendor, launcher = mpi.get_vendor()[0], launch.launcher
     if vendor != "Open MPI":

@@ -7,17 +7,21 @@ import os
 import sys
 import threading
 import time
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
-from .._errors import LaunchError, name_ranks
+from .._base.errors import LaunchError, name_ranks
 from . import mpi_library, slurm
 from .exits import OUTPUT_SECONDS, ExitHooks, end_job
 from .launchers import TO_RUN_ALONE
 from .patience import LOOK_EVERY_SECONDS, PATIENCE
 from .variables import ALPS, HYDRA, PALS, PMI, Launch, number
 
+if TYPE_CHECKING:
+    from mpi4py import MPI
 
-def world(launch: Launch | None, hooks: ExitHooks) -> Any:
+
+def world(launch: Launch | None, hooks: ExitHooks) -> MPI.Intracomm:
     """Give MPI's world, starting MPI if the job has not."""
     mpi = mpi_library.load()
     if mpi.Is_finalized():
@@ -27,13 +31,15 @@ def world(launch: Launch | None, hooks: ExitHooks) -> Any:
             raise mpi_library.mismatch(mpi, launch, "cannot join that launcher's ranks")
         _initialize(mpi, launch)
         if not sys.modules["mpi4py"].rc.finalize:  # Then mpi4py will not finalize it.
-            hooks.farewells.insert(0, lambda crash: None if crash or mpi.Is_finalized() else mpi.Finalize())
+            hooks.farewells.insert(
+                0, lambda: None if hooks.needs_abort() or mpi.Is_finalized() else mpi.Finalize()
+            )
     if launch and mpi.COMM_WORLD.size == 1 and _may_have_peers(mpi, launch):
         raise mpi_library.mismatch(mpi, launch, "sees a world of one rank")
     return mpi.COMM_WORLD
 
 
-def _may_have_peers(mpi: Any, launch: Launch) -> bool:
+def _may_have_peers(mpi: ModuleType, launch: Launch) -> bool:
     if launch.size is None and launch.launcher in (ALPS, PALS) and not mpi_library.is_crays(mpi):
         return True  # Even on rank 0: only Cray's library can tell how many there are.
     return launch.rank != 0 or (launch.size or 1) > 1
@@ -53,7 +59,7 @@ def _outer_variables(launch: Launch | None) -> list[str]:
     return [name for name in os.environ if name.startswith(tuple(prefixes))]
 
 
-def _initialize(mpi: Any, launch: Launch | None) -> None:
+def _initialize(mpi: ModuleType, launch: Launch | None) -> None:
     """MPI_Init waits for every rank and has no time-out. Through ctypes it frees the GIL for a watchdog."""
     finished = threading.Event()
     threading.Thread(target=_watch_start, args=(finished, slurm.started(launch)), daemon=True).start()

@@ -39,6 +39,7 @@ ALPS = "Cray's aprun"
 LIGHTNING = "Lightning's ddp"
 PADDLE = "Paddle's launcher"
 TENSORFLOW = "a launcher that sets TF_CONFIG"
+SAGEMAKER = "SageMaker"
 SRUN = "srun with no PMI"
 
 # Each needs its rank variable. A size alone proves nothing: a batch script's plain python has one too.
@@ -62,9 +63,12 @@ LAUNCHERS = (
     Launcher("Flux with no PMI", "either", "FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
     Launcher(SRUN, "either", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ("SLURM_STEP_NUM_TASKS",)),
     Launcher(TENSORFLOW, "neither", "TF_CONFIG", "TF_CONFIG"),
+    Launcher(SAGEMAKER, "neither", "SM_CURRENT_HOST", "SM_HOSTS", ("SM_HOSTS",)),
+    Launcher("AWS Batch", "neither", "AWS_BATCH_JOB_NODE_INDEX", "AWS_BATCH_JOB_NUM_NODES"),
 )
 
-#: The variables that name a job array and its task, under Slurm, LSF, Grid Engine, PBS and AWS Batch.
+#: The variables that name a job array and its task, under Slurm, LSF, Grid Engine, PBS, AWS Batch, Kubernetes
+#: (which names no array), Google's Batch and Cloud Run.
 ARRAYS = (
     ("SLURM_ARRAY_JOB_ID", "SLURM_ARRAY_TASK_ID"),
     ("LSB_JOBID", "LSB_JOBINDEX"),
@@ -72,7 +76,12 @@ ARRAYS = (
     ("PBS_JOBID", "PBS_ARRAY_INDEX"),
     ("PBS_JOBID", "PBS_ARRAYID"),
     ("AWS_BATCH_JOB_ID", "AWS_BATCH_JOB_ARRAY_INDEX"),
+    ("", "JOB_COMPLETION_INDEX"),
+    ("BATCH_JOB_UID", "BATCH_TASK_INDEX"),
+    ("CLOUD_RUN_EXECUTION", "CLOUD_RUN_TASK_INDEX"),
 )
+#: Google numbers the task of a plain job too, and these say that it is the only one.
+_TASK_COUNTS = {"BATCH_TASK_INDEX": "BATCH_TASK_COUNT", "CLOUD_RUN_TASK_INDEX": "CLOUD_RUN_TASK_COUNT"}
 
 
 def number(variable: str) -> int | None:
@@ -83,6 +92,8 @@ def number(variable: str) -> int | None:
 def array_task() -> tuple[str, str]:
     """The job array and this task's id in it. Outside an array both are empty."""
     for array, task in ARRAYS:
+        if number(_TASK_COUNTS.get(task, "")) == 1:
+            continue
         if (index := number(task)) or (index == 0 and task != "LSB_JOBINDEX"):  # LSF gives a plain job 0.
             # PBS and AWS put the task in the job's id: "12[3].server", "a1b2:3".
             return os.environ.get(array, "").partition("[")[0].partition(":")[0], str(index)
@@ -101,12 +112,22 @@ def _tensorflow_place() -> tuple[int, int] | None:
         return None
 
 
+def _sagemaker_place() -> tuple[int, int] | None:
+    import json
+
+    try:
+        hosts = list(json.loads(os.environ["SM_HOSTS"]))
+        return hosts.index(os.environ["SM_CURRENT_HOST"]), len(hosts)
+    except (ValueError, TypeError):
+        return None
+
+
 def read(launcher: Launcher) -> Launch | None:
     """Give what this launcher's variables say, or None if they are not set."""
     if launcher.rank not in os.environ or not all(name in os.environ for name in launcher.also):
         return None
-    if launcher.name == TENSORFLOW:
-        place = _tensorflow_place()
+    if launcher.name in (TENSORFLOW, SAGEMAKER):
+        place = _tensorflow_place() if launcher.name == TENSORFLOW else _sagemaker_place()
         return place and Launch(launcher.name, launcher.joined_by, *place)
     rank = number(launcher.rank)
     if rank is None:

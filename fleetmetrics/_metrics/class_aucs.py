@@ -9,22 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from .. import _formulas, _kernels
-from .._engine.fields import Counts, Field, Sum
-from .._engine.metric import built_in, engine_update
-from .._engine.row_metric import RowMetric
-from .._engine.totals import as_stored
-from .._errors import InputError
-from .._grids import DEFAULT_BUCKETS, class_bucket_count
+from .. import _kernels
+from .._base.errors import InputError
+from .._base.types import Array
+from .._core.fields import Counts, Field, Sum
+from .._core.metric import built_in, describes_update
+from .._core.row_metric import RowMetric
+from .._figures.reasons import Reasons
 from .._inputs.arrays import packed, whole_number
-from .._inputs.class_columns import Labels, require_softmax, warn_unless_sums_are_one
+from .._inputs.class_columns import Labels, refuse_probabilities, require_class_probabilities, require_softmax
 from .._inputs.columns import Score
 from .._inputs.list_columns import EachProbability, Listed, Tag
 from .._inputs.rows import Rows
+from .._inputs.types import ColumnLike
+from .._kernels import formulas
+from .._kernels.grids import DEFAULT_BUCKETS, class_bucket_count
 from .._kernels.twin import CLIP
-from .._types import Array
 from .options import class_options, flag, share
 from .per_class import class_figures
+from .types import SlotFigures, Terms
 
 _MOST_CLASSES = 2**24
 
@@ -46,20 +49,45 @@ def _cells(scores: Array, from_logits: bool) -> Array:
     return cells
 
 
-def _aucs(totals: Mapping[str, Any], classes: int) -> Callable[[str], Callable[[], Array]]:
+def aucs_of_classes(totals: Mapping[str, Any], classes: int) -> Callable[[str], Callable[[], Array]]:
     """Give a function from the name of one of AUC's figures to a function that finds it for every class."""
 
     @cache
     def swept() -> dict[str, Array]:
-        pos, neg = as_stored(totals["stat_pos"]), as_stored(totals["stat_neg"])
-        return _formulas.auc_figures(pos, neg, class_bucket_count(classes), len(totals["count"]) * classes)
+        pos, neg = totals["stat_pos"].stored(), totals["stat_neg"].stored()
+        return formulas.auc_figures(pos, neg, class_bucket_count(classes), len(totals["count"]) * classes)
 
     return lambda name: lambda: swept()[name].reshape(-1, classes)
 
 
 @built_in
 class MulticlassAUC(RowMetric):
-    """The AUC and average precision of each class against the rest, averaged over the classes, and the log loss."""
+    """The AUC and average precision of each class against the rest, averaged over the classes, and the log loss.
+
+    Each class has a histogram on `AUC`'s default grid, and only its touched cells take memory. Past 256 classes, each
+    doubling halves the buckets, down to 1,024. So up to 4,096 classes fit in 64 MiB, and `auc_error_bound` shows what
+    the coarser grid costs. A class that cannot have a figure is NaN, and is left out of the mean.
+
+    Args:
+        num_classes: The number of classes.
+        from_logits: Whether `pred` is logits. Each class is then ranked by its softmax.
+        per_class: Whether to add "<class>/auc", and likewise each class's auc_error_bound and pr_auc.
+        class_axis: The axis of the classes: -1 for (n, C) or (batch, seq, C), and 1 for (n, C, H, W).
+        ignore_index: The label that marks padding.
+        nan_policy: "raise", or "omit" to skip rows with a NaN and count them in the figure `omitted`.
+
+    Figures:
+        auc, auc_error_bound, pr_auc: The means over the classes of what `AUC` gives.
+        logloss: The mean of -ln p[label], with p kept 1e-12 from 0 and 1.
+        count: The number of rows that are not padding.
+
+    Example:
+        >>> import fleetmetrics as fm
+        >>> metric = fm.MulticlassAUC(3, per_class=True)
+        >>> metric.update([[0.7, 0.2, 0.1], [0.1, 0.3, 0.6], [0.2, 0.4, 0.4]], [0, 1, 2])
+        >>> metric.compute_local(only="*/auc")
+        {'0/auc': 1.0, '1/auc': 0.5, '2/auc': 0.5}
+    """
 
     def __init__(
         self,
@@ -89,30 +117,44 @@ class MulticlassAUC(RowMetric):
             },
         )
 
-    @engine_update
-    def update(self, pred: Any, label: Any, weight: Any = None) -> None:
-        """Add rows: the probabilities or logits of the classes, of shape (n, C), and class ids."""
-        self._add_columns(pred, label, weight)
+    @describes_update
+    def update(self, pred: ColumnLike, label: ColumnLike, weight: ColumnLike | None = None) -> None:
+        """Add rows.
 
-    def terms(self, rows: Rows) -> Mapping[str, Any]:
+        Args:
+            pred: The probabilities of the classes, which must sum to 1, or with `from_logits` their logits.
+            label: Class ids from 0, with the other axes of `pred`.
+            weight: One number, a number for each row, or a mask. A row of weight 0 is ignored, whatever it holds.
+
+        Example:
+            >>> import fleetmetrics as fm
+            >>> metric = fm.MulticlassAUC(2, from_logits=True)
+            >>> metric.update([[3.0, -1.0], [0.0, 2.0]], [0, 1])
+            >>> metric.compute_local()["auc"]
+            1.0
+        """
+
+    def terms(self, rows: Rows) -> Terms:
         p, own = rows["pred"], (np.arange(len(rows)), rows["label"])
         if self._from_logits:
             top = p.max(axis=1, keepdims=True)
             require_softmax(rows, top)
+            if p[0].min() >= 0 and top.max() <= 1 and p.min() >= 0:
+                refuse_probabilities(top, p.sum(axis=1, dtype=np.float64), "Leave from_logits out")
             p = np.exp(np.subtract(p, top, dtype=np.float64))
             p /= p.sum(axis=1, keepdims=True)
         else:
-            warn_unless_sums_are_one(p.sum(axis=1), "logloss")
+            require_class_probabilities(rows, p.sum(axis=1))
         cells, is_other = _cells(p, False), np.arange(self._classes) != rows["label"][:, None]
         logloss = -np.log(p[own].astype(np.float64).clip(CLIP, 1 - CLIP))
         return {"stat_pos": cells[own], "stat_neg": (cells, is_other), "logloss": logloss, "total": 1}
 
-    def figures(self, totals: Mapping[str, Any]) -> Mapping[str, Any]:
-        of = _aucs(totals, self._classes)
+    def figures(self, totals: Mapping[str, Any]) -> SlotFigures:
+        of = aucs_of_classes(totals, self._classes)
         each = {name: of(name) for name in ("auc", "auc_error_bound", "pr_auc")}
         return {**class_figures(each, self._per_class), "logloss": totals["logloss"] / totals["total"]}
 
-    def why_nan(self, figure: str, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+    def why_nan(self, figure: str, totals: Mapping[str, object]) -> Reasons:
         return {"all rows or none are of the class": True}
 
 
@@ -120,7 +162,30 @@ class MulticlassAUC(RowMetric):
 class MultiLabel(RowMetric):
     """The AUC, average precision and F1 of several labels a row: averaged over the labels, and pooled.
 
-    `threshold` is a probability, with `from_logits=True` too. `ignore_index` marks a label that is not known.
+    Each label has a histogram, as each class of `MulticlassAUC` has. One that cannot have a figure is NaN, and is left
+    out of the mean.
+
+    Args:
+        num_labels: The number of labels.
+        from_logits: Whether `pred` is logits, and not probabilities.
+        threshold: The probability from which a label is predicted. With `from_logits`, 0.5 cuts the logits at 0.
+        per_class: Whether to add "<label>/auc", and likewise each label's auc_error_bound, map and f1.
+        class_axis: The axis of the labels, in `pred` and in `label`.
+        ignore_index: The value that marks one unknown label. The row's others still count.
+        nan_policy: "raise", or "omit" to skip rows with a NaN and count them in the figure `omitted`.
+
+    Figures:
+        auc, auc_error_bound, map: The means over the labels of `AUC`'s auc, auc_error_bound and pr_auc.
+        f1: The mean over the labels of 2 TP / (2 TP + FP + FN).
+        micro_auc, micro_f1: The AUC and the F1 of all labels pooled.
+        count: The number of rows that are not padding.
+
+    Example:
+        >>> import fleetmetrics as fm
+        >>> metric = fm.MultiLabel(2)
+        >>> metric.update([[0.9, 0.6], [0.2, 0.7]], [[1, 1], [0, 0]])
+        >>> metric.compute_local(only=["auc", "micro_f1"])
+        {'auc': 0.5, 'micro_f1': 0.8}
     """
 
     def __init__(
@@ -159,12 +224,24 @@ class MultiLabel(RowMetric):
             },
         )
 
-    @engine_update
-    def update(self, pred: Any, label: Any, weight: Any = None) -> None:
-        """Add rows: probabilities or logits, and labels of 0 or 1, both of shape (n, L)."""
-        self._add_columns(pred, label, weight)
+    @describes_update
+    def update(self, pred: ColumnLike, label: ColumnLike, weight: ColumnLike | None = None) -> None:
+        """Add rows.
 
-    def terms(self, rows: Rows) -> Mapping[str, Any]:
+        Args:
+            pred: A probability for each label, or with `from_logits` a logit, such as (n, num_labels).
+            label: 0, 1 or `ignore_index`, of the same shape.
+            weight: One number, a number for each row, or a mask. A row of weight 0 is ignored, whatever it holds.
+
+        Example:
+            >>> import fleetmetrics as fm
+            >>> metric = fm.MultiLabel(2, ignore_index=-1)
+            >>> metric.update([[0.9, 0.6], [0.2, 0.7]], [[1, 1], [0, -1]])
+            >>> metric.compute_local()["f1"]
+            1.0
+        """
+
+    def terms(self, rows: Rows) -> Terms:
         pred, label = rows["pred"], rows["label"] == 1
         is_known = self._ignored is None or rows["label"] != self._ignored
         cells, outcome = (
@@ -181,8 +258,8 @@ class MultiLabel(RowMetric):
     def _micro_auc(self, totals: Mapping[str, Any]) -> Array:
         buckets, slots = class_bucket_count(self._labels), len(totals["count"])
 
-        def pooled(name: str) -> _formulas.Histograms:
-            at, weight = as_stored(totals[name])
+        def pooled(name: str) -> formulas.Histograms:
+            at, weight = totals[name].stored()
             assert at is not None
             at = (
                 at & buckets - 1
@@ -194,10 +271,10 @@ class MultiLabel(RowMetric):
             cells, places = np.unique(at, return_inverse=True)
             return cells, np.bincount(places, weight).astype(np.float64)
 
-        return _formulas.auc_figures(pooled("stat_pos"), pooled("stat_neg"), buckets, slots)["auc"]
+        return formulas.auc_figures(pooled("stat_pos"), pooled("stat_neg"), buckets, slots)["auc"]
 
-    def figures(self, totals: Mapping[str, Any]) -> Mapping[str, Any]:
-        of, outcomes = _aucs(totals, self._labels), cache(totals["outcomes"].table)
+    def figures(self, totals: Mapping[str, Any]) -> SlotFigures:
+        of, outcomes = aucs_of_classes(totals, self._labels), cache(totals["outcomes"].table)
 
         def f1(table: Array) -> Array:
             hits: Array = table[..., 1, 1]
@@ -215,7 +292,7 @@ class MultiLabel(RowMetric):
             "micro_f1": lambda: f1(outcomes().sum(axis=1)),
         }
 
-    def why_nan(self, figure: str, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+    def why_nan(self, figure: str, totals: Mapping[str, object]) -> Reasons:
         if figure.endswith("f1"):
             return {"no label is 1, and none was predicted": True}
         return {"no label is 1" if figure.endswith("map") else "a label is 1 in all rows or in none": True}

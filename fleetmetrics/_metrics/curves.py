@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 import numbers
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import _formulas
-from .._engine.row_metric import RowMetric
-from .._errors import InputError
-from .._types import Array
+from .._base.errors import InputError
+from .._base.types import Array
+from .._core.row_metric import RowMetric
+from .._kernels import formulas
 from .options import share
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _POINT = ("precision", "recall", "fpr", "threshold")
 
@@ -29,18 +32,52 @@ class Curves(RowMetric):
         return threshold
 
     def roc_curve(self) -> tuple[Array, Array, Array]:
-        """Give false positive rates, true positive rates and thresholds, in scikit-learn's order."""
-        return _formulas.roc_curve(*self._histogram())
+        """Give false positive rates, true positive rates and thresholds, in scikit-learn's order.
+
+        It reads this rank's rows. For those of all ranks, call it on `fleet.merged(metric)`.
+
+        Example:
+            >>> import fleetmetrics as fm
+            >>> metric = fm.ExactAUC()
+            >>> metric.update([0.25, 0.5, 0.75, 1.0], [0, 1, 0, 1])
+            >>> fpr, tpr, thresholds = metric.roc_curve()
+            >>> fpr.tolist(), tpr.tolist()
+            ([0.0, 0.0, 0.5, 0.5, 1.0], [0.0, 0.5, 0.5, 1.0, 1.0])
+        """
+        return formulas.roc_curve(*self._histogram())
 
     def pr_curve(self) -> tuple[Array, Array, Array]:
-        """Give precisions, recalls and thresholds, in scikit-learn's order."""
-        return _formulas.pr_curve(*self._histogram())
+        """Give precisions, recalls and thresholds, in scikit-learn's order.
 
-    def plot(self, curve: str = "roc", *, ax: Any = None, label: Any = None) -> Any:
-        """Draw "roc", "pr" or, for AUC and CTR, "calibration" on matplotlib's axes, and give those."""
+        It reads this rank's rows. For those of all ranks, call it on `fleet.merged(metric)`.
+
+        Example:
+            >>> import fleetmetrics as fm
+            >>> metric = fm.ExactAUC()
+            >>> metric.update([0.25, 0.5, 0.75, 1.0], [0, 1, 0, 1])
+            >>> precision, recall, thresholds = metric.pr_curve()
+            >>> recall.tolist(), thresholds.tolist()
+            ([1.0, 1.0, 0.5, 0.5, 0.0], [0.25, 0.5, 0.75, 1.0])
+        """
+        return formulas.pr_curve(*self._histogram())
+
+    def plot(self, curve: str = "roc", *, ax: Axes | None = None, label: object = None) -> Axes:
+        """Draw a curve of this rank's rows with matplotlib, and give the axes.
+
+        Args:
+            curve: "roc", "pr" or, for `AUC` and `CTR`, "calibration".
+            ax: The axes to draw on. By default there is a new figure.
+            label: The curve's name in the legend.
+
+        Example:
+            >>> import fleetmetrics as fm
+            >>> metric = fm.ExactAUC()
+            >>> metric.update([0.25, 0.5, 0.75, 1.0], [0, 1, 0, 1])
+            >>> metric.plot("pr").figure.savefig("pr.png")
+        """
         from .._figures import plots
 
-        drawn: dict[str, Any] = {"roc": ("roc_curve", plots.roc), "pr": ("pr_curve", plots.precision_recall)}
+        drawn = {"roc": ("roc_curve", plots.roc), "pr": ("pr_curve", plots.precision_recall)}
         if hasattr(self, "calibration"):
             drawn["calibration"] = ("calibration", plots.reliability)
         if not isinstance(curve, str) or curve not in drawn:
@@ -57,10 +94,23 @@ class Curves(RowMetric):
         fpr: float | None = None,
         threshold: float | None = None,
     ) -> dict[str, float]:
-        """Give all four at the best threshold that meets the one given. A score at the threshold is positive.
+        """Give the precision, recall, false positive rate and threshold at the best threshold that meets one limit.
 
-        The best has the most recall with at least that `precision` or at most that `fpr`, or the most precision
-        with at least that `recall`. If no threshold meets it, all four are NaN.
+        A score at the threshold is positive. If no threshold meets the limit, all four are NaN.
+        It reads this rank's rows. For those of all ranks, call it on `fleet.merged(metric)`.
+
+        Args:
+            precision: Find the most recall with at least this precision.
+            recall: Find the most precision with at least this recall.
+            fpr: Find the most recall with at most this false positive rate.
+            threshold: Use this threshold. `AUC` and `CTR` first lower it to its bucket's edge.
+
+        Example:
+            >>> import fleetmetrics as fm
+            >>> metric = fm.ExactAUC()
+            >>> metric.update([0.25, 0.5, 0.75, 1.0], [0, 1, 0, 1])
+            >>> metric.at(precision=0.9)
+            {'precision': 1.0, 'recall': 0.5, 'fpr': 0.0, 'threshold': 1.0}
         """
         if sum(value is not None for value in (precision, recall, fpr, threshold)) != 1:
             raise InputError("at() takes exactly one of precision=, recall=, fpr= and threshold=.")

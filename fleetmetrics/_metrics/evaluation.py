@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -9,36 +10,51 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.definition import Definition
-from .._engine.fields import Moments, Sum
-from .._engine.holder import Holder
-from .._engine.metric import Metric, built_in, engine_update
-from .._engine.parts import Parts
-from .._engine.row_metric import RowMetric
-from .._figures.selection import Selection
+from .._base.types import Array, Spec
+from .._core.fields import Moments, Sum
+from .._core.layout import Layout, joined
+from .._core.metric import Metric, built_in
+from .._core.part import layout_of
+from .._core.row_metric import RowMetric
+from .._core.steps import Step
+from .._figures.meanings import Meaning
+from .._figures.reasons import Reasons
 from .._figures.table import Block
-from .._formulas import error_figures
 from .._inputs.batch import Batch
-from .._inputs.columns import Real
+from .._inputs.columns import Key, Real
+from .._inputs.list_columns import Listed
 from .._inputs.rows import Rows
-from .._state.delta import Delta, Several
-from .._state.store import Store
-from .._types import Spec
+from .._kernels.formulas import error_figures
+from .averages import Mean
 from .bucketed import CTR
 from .class_aucs import MulticlassAUC
 from .classification import Classification
 from .exact_auc import ExactAUC, GroupedAUC
+from .overflow import refuse_overflow
+from .pass_at_k import PassAtK
+from .r2 import explained_share
+from .ranking import ListScorer
+from .types import Terms
 
 
 class _Joint(Metric):
-    """Metrics that take the same rows, and whose figures share one set of names."""
+    """Metrics that take the same rows, and whose figures share one set of names. A later one's figure wins."""
 
-    @engine_update
-    def update(self, *args: Any, **kwargs: Any) -> None:
-        self._feed_arguments(args, kwargs, self._engine_definition())
+    def _flat_layout(self) -> Layout:
+        layout = joined({name: layout_of(part) for name, part in self._parts.items()}, self._own_store)
+        entries = [
+            entry._replace(
+                path="", slices_path="", steps=self._steps(name), likeness=None, rewrite=self._rewrite()
+            )
+            for name, entry in zip(self._parts, layout.entries, strict=True)
+        ]
+        return layout._replace(entries=entries).as_one(self._merge_spec({}), layout.signature)
 
-    def _engine_definition(self) -> Definition:
-        return _SideBySide(self._parts, self._describe())
+    def _steps(self, part: str) -> tuple[Step, ...]:
+        return ()
+
+    def _rewrite(self) -> Callable[[Block], Block]:
+        return copy.copy
 
 
 @built_in
@@ -56,19 +72,31 @@ class Evaluation(_Joint):
         negative_rate: float = 1,
     ) -> None:
         # Left out unless it is used, so that files from before this option still add up.
-        sampling: dict[str, Any] = {} if negative_rate == 1 else {"negative_rate": negative_rate}
+        sampling = {} if negative_rate == 1 else {"negative_rate": negative_rate}
         self._options.update(
             num_thresholds=num_thresholds, from_logits=from_logits, exact=exact, grouped=grouped, **sampling
         )
         super().__init__(nan_policy=nan_policy)
-        self._attach_part(
+        self._set_part(
             "ctr",
-            CTR(num_thresholds=num_thresholds, from_logits=from_logits, nan_policy=nan_policy, **sampling),
+            CTR(
+                num_thresholds=num_thresholds,
+                from_logits=from_logits,
+                negative_rate=negative_rate,
+                nan_policy=nan_policy,
+            ),
         )
         if exact:
-            self._attach_part("exact", ExactAUC(nan_policy=nan_policy))
+            self._set_part("exact", ExactAUC(nan_policy=nan_policy))
         if grouped:
-            self._attach_part("grouped", GroupedAUC(nan_policy=nan_policy))
+            self._set_part("grouped", GroupedAUC(nan_policy=nan_policy))
+
+    def _steps(self, part: str) -> tuple[Step, ...]:
+        rate = self._options.get("negative_rate")
+        return (_Unsampling(rate),) if part == "grouped" and rate is not None else ()
+
+    def _rewrite(self) -> Callable[[Block], Block]:
+        return _with_no_error_bound if self._options["exact"] else copy.copy
 
 
 @built_in
@@ -80,10 +108,40 @@ class ClassEvaluation(_Joint):
     ) -> None:
         self._options.update(classes=classes, scored=scored, from_logits=from_logits, per_class=per_class)
         super().__init__(nan_policy=nan_policy)
-        shared: dict[str, Any] = {"per_class": per_class, "nan_policy": nan_policy}
-        self._attach_part("classification", Classification(len(classes), **shared))
+        self._set_part(
+            "classification", Classification(len(classes), per_class=per_class, nan_policy=nan_policy)
+        )
         if scored:
-            self._attach_part("auc", MulticlassAUC(len(classes), from_logits=from_logits, **shared))
+            self._set_part(
+                "auc",
+                MulticlassAUC(
+                    len(classes), from_logits=from_logits, per_class=per_class, nan_policy=nan_policy
+                ),
+            )
+
+    def _rewrite(self) -> Callable[[Block], Block]:
+        return partial(_with_names_of_classes, self._options["classes"])
+
+
+@built_in
+class PassEvaluation(_Joint):
+    """Mean's figures of samples that are right or wrong, and PassAtK's."""
+
+    def __init__(self, *, k: list[int], nan_policy: str) -> None:
+        self._options.update(k=sorted(set(k)))
+        super().__init__(nan_policy=nan_policy)
+        self._set_part("mean", Mean(nan_policy=nan_policy))
+        self._set_part("pass", PassAtK(k=k, nan_policy=nan_policy))
+
+
+@built_in
+class DirectedMean(Mean):
+    """A mean that knows which way is good, so that a comparison can say "better"."""
+
+    def __init__(self, *, better: str | None, nan_policy: str) -> None:
+        self._options.update(better=better)
+        super().__init__(nan_policy=nan_policy)
+        self.figure_meanings = {"mean": Meaning(better, text="The mean of the documents' scores.")}
 
 
 @built_in
@@ -98,64 +156,80 @@ class RegressionEvaluation(RowMetric):
             nan_policy=nan_policy,
         )
 
-    def _own_spec(self) -> Spec:
+    def _merge_spec(self, parts: Spec) -> Spec:
         return {"kind": "Regression", "options": self._options, "extended_by": type(self).__name__}
 
-    def terms(self, rows: Rows) -> Mapping[str, Any]:
+    def terms(self, rows: Rows) -> Terms:
         error = np.abs(rows["pred"] - rows["label"])
         return {"abserr": error, "sqrerr": error * error, "total": 1, "labels": rows["label"]}
 
-    def figures(self, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+    def figures(self, totals: Mapping[str, Any]) -> Mapping[str, Array]:
+        refuse_overflow(self, np.isinf(totals["abserr"] + totals["sqrerr"]))
         errors = error_figures(totals["abserr"], totals["sqrerr"], totals["total"])
-        variance = totals["labels"].variance
-        # As in R2 and scikit-learn: equal labels score 1 if they are met and else 0, and one row has no figure.
-        r2 = np.where(variance == 0, errors["mse"] == 0, 1 - errors["mse"] / variance)
-        return {**errors, "r2": np.where(totals["count"] > 1, r2, np.nan)}
+        return {**errors, "r2": explained_share(errors["mse"], totals["labels"].variance, totals["count"])}
 
-    def why_nan(self, figure: str, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+    def why_nan(self, figure: str, totals: Mapping[str, Array]) -> Reasons:
         return {"there is only one row": figure == "r2"}
 
 
-class _SideBySide(Parts):
-    """A later part's figure takes the place of an earlier one's, as the exact AUC does of the bucketed one."""
+@built_in
+class RunEvaluation(RowMetric):
+    """Ranking's figures of a run against its judgements. A row is a judged query, with what `ListScorer` gave it.
 
-    def __init__(self, parts: dict[str, Holder], spec: Spec) -> None:
-        super().__init__(parts)
-        self._spec = spec
+    The label is the sum of its grades, by which a comparison knows that both runs had the same judgements.
+    """
 
-    def spec(self) -> Spec:
-        return self._spec
-
-    def read(self, batch: Batch) -> Delta:
-        return Several({name: each.read(self._batch_of(name, batch)) for name, each in self.parts.items()})
-
-    def _batch_of(self, part: str, batch: Batch) -> Batch:
-        """Sampling the negatives changes no AUC, but it does change the groups' sizes, by which gauc weighs them."""
-        rate = self._spec["options"].get("negative_rate")
-        if part != "grouped" or rate is None:
-            return batch
-        weight = 1 if batch.given.get("weight") is None else batch.numbers("weight")
-        return batch.replacing({"weight": weight * np.where(batch.numbers("label") == 0, 1 / rate, 1)})
-
-    def _name_of(self, figure: str) -> str:
-        place, slash, rest = figure.partition("/")
-        return f"{self._spec['options']['classes'][int(place)]}/{rest}" if slash else figure
-
-    def for_figures(self, store: Any, wanted: Selection) -> Store:
-        return store.like(
-            {name: each.for_figures(store.children[name], wanted) for name, each in self.parts.items()}
+    def __init__(self, *, k: list[int], gain: str, nan_policy: str, min_grade: float | None = None) -> None:
+        self._scorer = ListScorer(k, gain, min_grade)
+        width = len(self._scorer.names)
+        super().__init__(
+            columns={"pred": Listed(Real(), width), "label": Real(), "group": Key()},
+            fields={"sums": Sum(width), "groups": Sum(dtype="int64", weighted=False)},
+            nan_policy=nan_policy,
+            options=self._scorer.options,
         )
 
-    def figures(self, store: Any, wanted: Selection) -> list[Block]:
-        columns: dict[str, list[Any]] = {}
-        why: dict[str, Callable[[], Mapping[str, Any]]] = {}
-        for part, each in self.parts.items():
-            for block in each.figures(store.children[part], wanted):
-                for figure, values in block.columns.items():
-                    columns[self._name_of(figure)] = values
-                    why[self._name_of(figure)] = partial(block.why, figure)
-        if "exact" in self.parts and "auc_error_bound" in columns:
-            columns["auc_error_bound"] = [
-                bound if math.isnan(bound) else 0.0 for bound in columns["auc_error_bound"]
-            ]
-        return [Block(columns, why=lambda figure: why[figure]())]
+    def terms(self, rows: Rows) -> Terms:
+        return {"sums": rows["pred"], "groups": rows["pred"][:, 0] > 0}
+
+    def figures(self, totals: Mapping[str, Array]) -> Mapping[str, Array]:
+        sums = dict(zip(self._scorer.names, totals["sums"].T, strict=True))
+        return {
+            **{name: sums[name] / sums["weight"] for name in self._scorer.means},
+            "pair_ratio": sums["right"] / sums["wrong"],
+            "groups": totals["groups"],
+            "groups_skipped": totals["count"] - totals["groups"],
+        }
+
+    def why_nan(self, figure: str, totals: Mapping[str, Array]) -> Reasons:
+        return {
+            "no item is relevant": totals["groups"] == 0,
+            "no query's results have two different grades": figure == "pair_ratio",
+        }
+
+
+class _Unsampling(Step):
+    """Sampling the negatives changes no AUC, but it does change the groups' sizes, by which gauc weighs them."""
+
+    def __init__(self, rate: float) -> None:
+        self._rate = rate
+
+    def passed_on(self, batch: Batch) -> Batch:
+        weight = 1 if batch.given.get("weight") is None else batch.numbers("weight")
+        return batch.replacing({"weight": weight * np.where(batch.numbers("label") == 0, 1 / self._rate, 1)})
+
+
+def _with_no_error_bound(block: Block) -> Block:
+    if "auc_error_bound" not in block.columns:
+        return block
+    bounds = [bound if math.isnan(bound) else 0.0 for bound in block.columns["auc_error_bound"]]
+    return block._replace(columns={**block.columns, "auc_error_bound": bounds})
+
+
+def _with_names_of_classes(classes: list[str], block: Block) -> Block:
+    own = {}
+    for figure in block.columns:
+        place, slash, rest = figure.partition("/")
+        own[f"{classes[int(place)]}/{rest}" if slash else figure] = figure
+    columns = {name: block.columns[figure] for name, figure in own.items()}
+    return block._replace(columns=columns, why=lambda name: block.why(own[name]))

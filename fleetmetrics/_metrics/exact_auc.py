@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _kernels
-from .._engine.metric import built_in, engine_update
-from .._engine.row_fields import RankedRows, RowsBy
-from .._engine.row_metric import RowMetric
+from .._base.types import Array
+from .._core.metric import built_in, describes_update
+from .._core.row_fields import RankedRows, RowsBy
+from .._core.row_metric import RowMetric
+from .._figures.reasons import Reasons
 from .._inputs.columns import Binary, Key, Score
 from .._inputs.rows import Rows
-from .._state.snapshots import snapshot
-from .._types import Array
+from .._inputs.types import ColumnLike
 from .curves import Curves
+from .types import SlotFigures, Terms
 
 if TYPE_CHECKING:
     from .._reduce.groups import Groups
@@ -23,7 +25,20 @@ if TYPE_CHECKING:
 
 @built_in
 class ExactAUC(Curves):
-    """The AUC of any real scores, with no buckets. It keeps each score, and no rank ever holds them all."""
+    """The AUC of any real scores, with no buckets. It keeps each score, and no rank ever holds them all.
+
+    Args:
+        nan_policy: "raise", or "omit" to skip rows with a NaN and count them in the figure `omitted`.
+
+    Figures:
+        auc: The chance that a positive outscores a negative, with a tie counting half.
+        count: The number of rows that are not padding.
+
+    Example:
+        >>> import fleetmetrics as fm
+        >>> fm.ExactAUC()([-3.0, 2.0, 1.5, 9.0], [0, 0, 1, 1])
+        {'auc': 0.75, 'count': 4}
+    """
 
     _is_final = True
 
@@ -32,20 +47,31 @@ class ExactAUC(Curves):
             columns={"pred": Score(), "label": Binary()}, fields={"rows": RankedRows()}, nan_policy=nan_policy
         )
 
-    @engine_update
-    def update(self, pred: Any, label: Any, weight: Any = None) -> None:
-        """Add rows: any real scores, and labels of 0 or 1."""
-        self._add_columns(pred, label, weight)
+    @describes_update
+    def update(self, pred: ColumnLike, label: ColumnLike, weight: ColumnLike | None = None) -> None:
+        """Add rows.
 
-    def terms(self, rows: Rows) -> Mapping[str, Any]:
+        Args:
+            pred: A real score for each label.
+            label: 0 or 1, in any shape. Each element is a row.
+            weight: One number, a number for each row, or a mask. A row of weight 0 is ignored, whatever it holds.
+
+        Example:
+            >>> import fleetmetrics as fm
+            >>> metric = fm.ExactAUC()
+            >>> metric.update([1, 2, 3], [0, 1, 0], weight=[3, 1, 1])
+            >>> metric.compute_local()["auc"]
+            0.75
+        """
+
+    def terms(self, rows: Rows) -> Terms:
         return {"rows": (rows["pred"], rows["label"])}
 
-    def figures(self, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+    def figures(self, totals: Mapping[str, Any]) -> SlotFigures:
         return {"auc": lambda: totals["rows"]["auc"]}
 
     def _histogram(self) -> tuple[Array, Array, Array]:
-        state: Any = snapshot(self._live_store)
-        pos, neg = (state.children["rows"].children[side].table() for side in ("pos", "neg"))
+        pos, neg = self.totals()["rows"].values()
         scores, places = np.unique(np.concatenate([pos["score"], neg["score"]]), return_inverse=True)
         positives, negatives = (
             np.bincount(own, side.get("weight"), len(scores)).astype(np.float64)
@@ -53,13 +79,29 @@ class ExactAUC(Curves):
         )
         return positives, negatives, scores.astype(np.float64)
 
-    def why_nan(self, figure: str, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+    def why_nan(self, figure: str, totals: Mapping[str, object]) -> Reasons:
         return {"every label is the same": figure == "auc"}
 
 
 @built_in
 class GroupedAUC(RowMetric):
-    """The AUC within each group, such as a user, averaged over the groups. A group may span ranks."""
+    """The exact AUC within each group, such as a user, averaged over the groups.
+
+    It keeps its rows, so a group may span updates, ranks and files.
+
+    Args:
+        nan_policy: "raise", or "omit" to skip rows with a NaN and count them in the figure `omitted`.
+
+    Figures:
+        gauc, uauc: The mean AUC of the groups that hold both classes: by their rows' weight, and equally.
+        groups, groups_skipped: The number of those groups, and of the others.
+        count: The number of rows that are not padding.
+
+    Example:
+        >>> import fleetmetrics as fm
+        >>> fm.GroupedAUC()([0.9, 0.2, 0.3, 0.6, 0.5], [1, 0, 1, 0, 1], group=["ann", "ann", "bo", "bo", "cy"])
+        {'gauc': 0.5, 'uauc': 0.5, 'groups': 2, 'groups_skipped': 1, 'count': 5}
+    """
 
     _is_final = True
 
@@ -70,15 +112,30 @@ class GroupedAUC(RowMetric):
             nan_policy=nan_policy,
         )
 
-    @engine_update
-    def update(self, pred: Any, label: Any, weight: Any = None, *, group: Any) -> None:
-        """Add rows: any real scores, labels of 0 or 1, and an integer or a string for each row's group."""
-        super().update(pred, label, weight, group=group)
+    @describes_update
+    def update(
+        self, pred: ColumnLike, label: ColumnLike, weight: ColumnLike | None = None, *, group: ColumnLike
+    ) -> None:
+        """Add rows.
 
-    def terms(self, rows: Rows) -> Mapping[str, Any]:
+        Args:
+            pred: A real score for each label.
+            label: 0 or 1.
+            weight: One number, a number for each row, or a mask. A row of weight 0 is ignored, whatever it holds.
+            group: Each row's group: all 64-bit integers, or all strings. For (n, L) lists, one for each list is enough.
+
+        Example:
+            >>> import fleetmetrics as fm
+            >>> metric = fm.GroupedAUC()
+            >>> metric.update([[0.9, 0.2, 0.1], [0.3, 0.6, 0.1]], [[1, 0, 0], [1, 0, 0]], group=[7, 8])
+            >>> metric.compute_local()["uauc"]
+            0.75
+        """
+
+    def terms(self, rows: Rows) -> Terms:
         return {"rows": {"score": rows["pred"], "label": rows["label"]}}
 
-    def group_terms(self, groups: Groups) -> Mapping[str, Any]:
+    def group_terms(self, groups: Groups) -> Mapping[str, Array | float]:
         auc, weight = found = np.empty((2, len(groups)))
         _kernels.active.group_aucs(groups["score"], groups["label"], groups.weight, groups.starts, found)
         return {
@@ -89,7 +146,7 @@ class GroupedAUC(RowMetric):
             "skipped": weight == 0,
         }
 
-    def figures(self, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+    def figures(self, totals: Mapping[str, Any]) -> SlotFigures:
         return {
             "gauc": lambda: totals["rows"]["weighted_auc"] / totals["rows"]["weight"],
             "uauc": lambda: totals["rows"]["auc"] / totals["rows"]["scored"],
@@ -97,5 +154,5 @@ class GroupedAUC(RowMetric):
             "groups_skipped": lambda: totals["rows"]["skipped"].astype(np.int64),
         }
 
-    def why_nan(self, figure: str, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+    def why_nan(self, figure: str, totals: Mapping[str, object]) -> Reasons:
         return {"no group has both labels": True}

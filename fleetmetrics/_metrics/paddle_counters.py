@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from .. import _formulas, _kernels
-from .._engine.metric import Metric, built_in
-from .._types import Figures
+from .. import _kernels
+from .._base.types import Array, Figures
+from .._core.metric import Metric, built_in
+from .._figures.reasons import Reasons
+from .._kernels import formulas
 from .bucketed import why_no_auc
 
 
@@ -34,7 +35,7 @@ class PaddleCounters(Metric):
         clicks = sums.get("pos")
         if self._options["num_thresholds"]:
             pos, neg = self.counter("stat_pos").value, self.counter("stat_neg").value
-            swept = _formulas.auc_figures((None, pos), (None, neg), len(pos), 1)
+            swept = formulas.auc_figures((None, pos), (None, neg), len(pos), 1)
             figures.update({name: values.item() for name, values in swept.items()})
             if (pos % 1).any() or (neg % 1).any():  # The rows had weights.
                 figures["auc_stderr"] = math.nan
@@ -61,7 +62,7 @@ class PaddleCounters(Metric):
             figures["count"] = int(rows) if rows.is_integer() else rows
         return figures
 
-    def why_nan(self, figure: str, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+    def why_nan(self, figure: str, totals: Mapping[str, Array]) -> Reasons:
         if figure == "copc" or "auc" in figure:
             pos, neg = (totals.get(name, np.ones((1, 1))) for name in ("stat_pos", "stat_neg"))
             return why_no_auc(figure, pos.sum(axis=1), neg.sum(axis=1), (pos % 1 + neg % 1).any(axis=1))

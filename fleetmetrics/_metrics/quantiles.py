@@ -11,15 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.fields import Counts, Max, Min, Sum
-from .._engine.metric import built_in, engine_update
-from .._engine.row_metric import RowMetric
-from .._errors import InputError
-from .._grids import value_bucket, value_bucket_count, value_of_bucket
+from .._base.errors import InputError
+from .._base.types import Array
+from .._core.fields import Counts, Max, Min, Sum
+from .._core.metric import built_in, describes_update
+from .._core.row_metric import RowMetric
+from .._figures.reasons import Reasons
 from .._inputs.columns import Real
 from .._inputs.rows import Rows
-from .._types import Array
+from .._inputs.types import ColumnLike
+from .._kernels.grids import value_bucket, value_bucket_count, value_of_bucket
 from .options import one_or_more, share
+from .overflow import refuse_overflowed_sum
+from .types import SlotFigures, Terms
+
+_SUM_ROUNDING = 1e-10
 
 
 def _name(q: float) -> str:
@@ -30,7 +36,27 @@ def _name(q: float) -> str:
 
 @built_in
 class Quantiles(RowMetric):
-    """Quantiles of any values, such as latencies, each within `relative_error` of the true one, in fixed memory."""
+    """Quantiles of any values, such as latencies, in bounded memory.
+
+    Each is within `relative_error` of numpy's "inverted_cdf" quantile, for values of any sign and size, however the
+    rows are split. Only the buckets that values touch are kept.
+
+    Args:
+        q: The quantiles to give, from 0 to 1: a number, or several.
+        relative_error: At the default, all the buckets together take 4.3 MB. Halving it doubles that.
+        nan_policy: "raise", or "omit" to skip rows with a NaN and count them in the figure `omitted`.
+
+    Figures:
+        p50, p90, p99: The least value that this share of the weight does not pass. `q=0.999` is named `p99_9`.
+        min, max, mean: These are exact.
+        count: The number of rows that are not padding.
+
+    Example:
+        >>> import fleetmetrics as fm
+        >>> figures = fm.Quantiles(q=(0.5, 0.999))(list(range(1, 101)))
+        >>> round(figures["p50"]), round(figures["p99_9"])
+        (50, 100)
+    """
 
     def __init__(
         self,
@@ -56,35 +82,49 @@ class Quantiles(RowMetric):
             },
             nan_policy=nan_policy,
             options={"q": self._q, "relative_error": float(relative_error)},
+            kernel=("tally_quantiles", self._bits),
         )
-        self._fuse("tally_quantiles", self._bits)
 
-    @engine_update
-    def update(self, value: Any, weight: Any = None) -> None:
-        """Add each element of `value` as a row."""
-        super().update(value, weight)
+    @describes_update
+    def update(self, value: ColumnLike, weight: ColumnLike | None = None) -> None:
+        """Add rows.
 
-    def terms(self, rows: Rows) -> Mapping[str, Any]:
+        Args:
+            value: A number, or numbers in any shape. Each element is a row.
+            weight: One number, a number for each row, or a mask. A row of weight 0 is ignored, whatever it holds.
+
+        Example:
+            >>> import fleetmetrics as fm
+            >>> metric = fm.Quantiles()
+            >>> metric.update([10, 20], weight=[1, 3])
+            >>> metric.compute_local()["p50"]
+            20.0
+        """
+
+    def terms(self, rows: Rows) -> Terms:
         value = rows["value"]
         return {"sum": value, "min": value, "max": value, "buckets": value_bucket(value, self._bits)}
 
-    def figures(self, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+    def figures(self, totals: Mapping[str, Any]) -> SlotFigures:
         total = totals["buckets"].total
+        refuse_overflowed_sum(self, totals["sum"], total, totals["min"], totals["max"])
         least, greatest = (np.where(total, totals[name], np.nan) for name in ("min", "max"))
 
         @cache
-        def running() -> tuple[Array, Array, Array, Array]:
+        def running() -> tuple[Array, Array, Array, Array, Array]:
             slot, bucket, weight = totals["buckets"].cells()
             ends, sums = slot.searchsorted(np.arange(len(total) + 1)), np.empty(len(weight))
             for start, end in pairwise(ends.tolist()):  # One long sum would cost a light slice its digits.
                 np.add.accumulate(weight[start:end], out=sums[start:end])
-            return slot, bucket, sums, ends
+            # Sums of fractions round as the batches fell, which must not choose between two values.
+            has_fractions = np.bincount(slot, weight != np.trunc(weight))[slot] > 0
+            return slot, bucket, sums, sums[ends[slot + 1] - 1] * (1 - _SUM_ROUNDING * has_fractions), ends
 
         def quantile(q: float) -> Array:
             if q in (0, 1):
                 return greatest if q else least
-            slot, bucket, sums, ends = running()
-            below = np.bincount(slot[sums < q * sums[ends[slot + 1] - 1]], minlength=len(total))
+            slot, bucket, sums, whole, ends = running()
+            below = np.bincount(slot[sums < q * whole], minlength=len(total))
             found: Array = value_of_bucket(np.r_[bucket, 0][ends[:-1] + below], self._bits).clip(
                 least, greatest
             )
@@ -93,5 +133,5 @@ class Quantiles(RowMetric):
         quantiles = {_name(q): partial(quantile, q) for q in self._q}
         return {**quantiles, "min": least, "max": greatest, "mean": totals["sum"] / total}
 
-    def why_nan(self, figure: str, totals: Mapping[str, Any]) -> Mapping[str, Any]:
+    def why_nan(self, figure: str, totals: Mapping[str, object]) -> Reasons:
         return {"the values hold both inf and -inf": True}

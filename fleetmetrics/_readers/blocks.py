@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from .request import Columns
 
 
-class Block(NamedTuple):
+class FileBlock(NamedTuple):
     rows: int
     #: A pyarrow array for each column that is wanted, by its index.
-    cells: dict[int, Any]
+    cells: dict[int, pa.Array]
     #: Each row's line, counted from 0 at the block's start. None if the file has no lines.
     lines: Sequence[int] | None = None
     line_count: int = 0
@@ -22,16 +22,17 @@ class Block(NamedTuple):
     comments: int = 0
 
 
-class Table(NamedTuple):
+class FileTable(NamedTuple):
     columns: Columns
     #: Each gives the next block. They may run side by side.
-    readings: Iterator[Callable[[], Block]]
+    readings: Iterator[Callable[[], FileBlock]]
     #: The rows above the first block, if that is known.
     rows_before: int | None = 0
     #: The lines above it. They may have to be counted, so only a message asks.
     lines_before: Callable[[], int] = lambda: 0
     decimal_comma: bool = False
-    warnings: Sequence[str] = ()
+    #: The lines above the header that were passed over.
+    titles: int = 0
 
 
 class LineError(Exception):
@@ -58,7 +59,7 @@ class BlockBuilder:
         self._malformed[len(self._rows)] = f"{readable(text[:120])!r} is no row: {why}"
         self.add(line, [None] * len(self._indices))
 
-    def block(self, line_count: int, comments: int = 0) -> Block:
+    def block(self, line_count: int, comments: int = 0) -> FileBlock:
         try:
             cells = {
                 index: pa.array([row[place] for row in self._rows], pa.string())
@@ -67,7 +68,7 @@ class BlockBuilder:
         except UnicodeError:
             self._drop_what_is_not_utf8()
             return self.block(line_count, comments)
-        return Block(len(self._rows), cells, self._lines, line_count, self._malformed, comments)
+        return FileBlock(len(self._rows), cells, self._lines, line_count, self._malformed, comments)
 
     def _drop_what_is_not_utf8(self) -> None:
         for row, cells in enumerate(self._rows):

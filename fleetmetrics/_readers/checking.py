@@ -5,41 +5,48 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from .._errors import InputError, listed
+from .. import InputError
+from .._base.errors import listed
+from .._base.types import Array
 from .._inputs.columns import ROUNDING
-from .._types import Array
 from . import advice, keys
 from .arrays import constant, filled
-from .blocks import Block, Table
+from .blocks import FileBlock, FileTable
 from .classes import Named, class_name, is_same_class
 from .findings import Findings
 from .numbers import floats, has_decimal_commas, numbers
 from .request import KEY_FLAGS, Request, Role
 from .vectors import vectors
 
+#: How far from 1 the rounded probabilities of a row may sum.
+_SUM_TOLERANCE = 0.05
 
-class Rows(NamedTuple):
+
+class FileRows(NamedTuple):
     size: int
     #: A numpy array for each role, or for a role of keys a list of pyarrow arrays.
     columns: dict[Role, Any]
     #: Marks the invalid rows, if there are any.
     bad: Array | None
 
-    def part(self, start: int, end: int) -> Rows:
+    def part(self, start: int, end: int) -> FileRows:
         columns = {
             role: [keys[start:end] for keys in column] if role.flag in KEY_FLAGS else column[start:end]
             for role, column in self.columns.items()
         }
-        return Rows(min(end, self.size) - start, columns, None if self.bad is None else self.bad[start:end])
+        return FileRows(
+            min(end, self.size) - start, columns, None if self.bad is None else self.bad[start:end]
+        )
 
 
 class Checked(NamedTuple):
-    rows: Rows
-    block: Block
+    rows: FileRows
+    block: FileBlock
     findings: Findings
     #: The first invalid row, and what is wrong with it.
-    fault: tuple[int, str] | None
+    fault: advice.Fault | None
 
 
 def _outside(found: Array, low: float, high: float) -> Array | None:
@@ -56,7 +63,7 @@ def _not_finite(found: Array) -> Array | None:
 
 
 class _Checker:
-    def __init__(self, block: Block, table: Table, request: Request) -> None:
+    def __init__(self, block: FileBlock, table: FileTable, request: Request) -> None:
         self.request, self.columns, self.findings = request, table.columns, Findings()
         partitions = enumerate(request.partitions.values(), table.columns.width)
         used = {index for indices in table.columns.chosen.values() for index in indices}
@@ -66,8 +73,10 @@ class _Checker:
         #: Each role that has bad cells, the column of the first, and its bad rows.
         self.faults: list[tuple[Role, int, Array]] = []
 
-    def read(self, role: Role) -> Any:
+    def read(self, role: Role) -> Array | list[pa.Array]:
         indices = self.columns.chosen[role]
+        if role.flag == "feature":
+            return [self.request.features[role.wanted](self.cells[indices[0]])]
         if role.flag in KEY_FLAGS:
             return [self._keys(role, index) for index in indices]
         if role.flag == "score" and self.request.task == "multiclass":
@@ -81,26 +90,32 @@ class _Checker:
         if bad is not None and bad.any():
             self.faults.append((role, index, bad))
 
-    def _keys(self, role: Role, index: int) -> Any:
+    def _keys(self, role: Role, index: int) -> pa.Array:
         name = self.columns.names[index]
         try:
             found = keys.keys(self.cells[index])
         except keys.UnusableKeysError as error:
+            if role.flag == "id":
+                return pa.nulls(len(self.cells[index]), pa.string())
             raise keys.UnusableKeysError(f"the column {name!r} of --{role.flag} {error}") from None
+        if role.flag == "id":
+            return keys.without_zero_fraction(found)
         if role.flag == "by":
             found = keys.as_dictionary(found)
             self.findings.seen[f"slices/{name}"].update(found.dictionary.to_pylist())
         for spelling, example in keys.spellings(found).items():
-            self.findings.first[f"{spelling}/{name}"] = example
+            if spelling == "rounded" or role.flag in ("group", "on"):  # A unit's 7.0 is read as 7.
+                self.findings.first[f"{spelling}/{name}"] = example
         self._note(role, index, ~filled(found) if found.null_count else None)
         return found
 
-    def _weight(self, role: Role, cells: Any) -> tuple[Array, Array | None]:
+    def _weight(self, role: Role, cells: pa.Array) -> tuple[Array, Array | None]:
         found = floats(numbers(cells, self._decimal_comma, words=True))
         return found, _outside(found, 0, float(np.finfo(found.dtype).max))
 
-    def _score(self, role: Role, cells: Any) -> tuple[Array, Array | None]:
-        request, found = self.request, floats(numbers(cells, self._decimal_comma))
+    def _score(self, role: Role, cells: pa.Array) -> tuple[Array, Array | None]:
+        request = self.request
+        found = floats(numbers(cells, self._decimal_comma, words=request.task == "mean"))
         bad = self._bad_scores(found)
         if bad is not None and (lists := vectors(cells)) is not None:
             found = np.where(lists.lengths == 1, lists.matrix(1)[:, 0], found)
@@ -112,18 +127,24 @@ class _Checker:
 
     def _of_pairs(self, pairs: Array) -> Array:
         """The scores of class 0 and class 1, or of the negative and the positive class."""
-        positive = self.request.positive
-        other, own = pairs.T[::-1] if positive is not None and is_same_class(positive, "0") else pairs.T
+        positive, classes = self.request.positive or "1", self.request.classes
+        is_first = any(is_same_class(positive, name) for name in (classes[:1] if classes else ("0", "-1")))
+        other, own = pairs.T[::-1] if is_first else pairs.T
         if self.request.from_logits:
             with np.errstate(invalid="ignore"):
                 return own - other  # Its sigmoid is their softmax.
-        self.findings.counts["odd pairs"] += int(np.count_nonzero(np.abs(own + other - 1) > 0.05))
-        return np.where((other >= -ROUNDING) & (other <= 1 + ROUNDING), own, np.nan)
+        with np.errstate(invalid="ignore"):
+            is_pair = (
+                (np.abs(own + other - 1) <= _SUM_TOLERANCE) & (other >= -ROUNDING) & (other <= 1 + ROUNDING)
+            )
+        return np.where(is_pair, own, np.nan)
 
     def _bad_scores(self, found: Array) -> Array | None:
-        if self.request.task == "regression":
+        if self.request.task == "mean" and self.request.has("group"):
+            return (found != 0) & (found != 1)
+        if self.request.task in ("regression", "ranking", "mean"):
             return _not_finite(found)
-        margin = np.inf if self.request.from_logits or self.request.task == "ranking" else ROUNDING
+        margin = np.inf if self.request.from_logits else ROUNDING
         return _outside(found, -margin, 1 + margin)
 
     def _class_scores(self, role: Role, indices: list[int]) -> Array:
@@ -138,7 +159,7 @@ class _Checker:
             for index, found in zip(indices, each, strict=True):
                 self._note(role, index, self._bad_scores(found))
             self.findings.first["classes"] = [class_name(self.columns.names[index]) for index in indices]
-            return np.column_stack(each)
+            return self._summing_to_1(role, indices[0], np.column_stack(each))
         cells = self.cells[indices[0]]
         lists = vectors(cells)
         width = len(classes) if classes else 2
@@ -148,9 +169,15 @@ class _Checker:
             width = width if classes else first
         found = np.full((len(cells), width), np.nan) if lists is None else lists.matrix(width)
         self._note(role, indices[0], self._bad_scores(found))
-        return found
+        return self._summing_to_1(role, indices[0], found)
 
-    def _label(self, role: Role, cells: Any) -> tuple[Array, Array | None]:
+    def _summing_to_1(self, role: Role, index: int, scores: Array) -> Array:
+        if not self.request.from_logits:
+            with np.errstate(invalid="ignore"):
+                self._note(role, index, np.abs(scores.sum(axis=1) - 1) > _SUM_TOLERANCE)
+        return scores
+
+    def _label(self, role: Role, cells: pa.Array) -> tuple[Array, Array | None]:
         """The true class or value, or the predicted class."""
         request = self.request
         if request.task == "multiclass" or request.positive is not None:
@@ -165,15 +192,16 @@ class _Checker:
         if request.task == "regression":
             return floats(found), _not_finite(found)
         if request.task == "ranking":
-            return floats(found), _outside(floats(found), 0, float(np.finfo(np.float32).max))
+            most = float(np.finfo(np.float32).max)
+            return np.maximum(floats(found), 0), _outside(floats(found), -most, most)
         is_whole = found.dtype.kind != "f"
         return found, _outside(found, 0, 1) if is_whole else ~((found == 0) | (found == 1))
 
 
-def check(block: Block, table: Table, request: Request) -> Checked:
+def check(block: FileBlock, table: FileTable, request: Request) -> Checked:
     checker = _Checker(block, table, request)
     if not block.rows:
-        return Checked(Rows(0, {}, None), block, checker.findings, None)
+        return Checked(FileRows(0, {}, None), block, checker.findings, None)
     columns = {role: checker.read(role) for role in table.columns.chosen}
     bad = fault = None
     if checker.faults:
@@ -182,10 +210,14 @@ def check(block: Block, table: Table, request: Request) -> Checked:
             if role.flag == "weight":
                 bad &= weights != 0  # Such a row is padding, whatever it holds.
     if bad is not None and bad.any():
+        for score in (role for role in columns if role.flag == "score"):  # The rows that only it spoils.
+            others = [rows for role, _, rows in checker.faults if role != score]
+            alone = bad & ~np.logical_or.reduce(others) if others else bad
+            checker.findings.counts[f"spoilt/{score.wanted}"] += int(np.count_nonzero(alone))
         row = int(bad.argmax())
         role, index = next((role, index) for role, index, rows in checker.faults if rows[row])
-        problem = block.malformed.get(row) or advice.bad_cell(
-            role, index, row, checker.cells, table.columns, request
-        )
-        fault = row, problem
-    return Checked(Rows(block.rows, columns, bad if fault else None), block, checker.findings, fault)
+        if problem := block.malformed.get(row):
+            fault = advice.Fault(row, problem)
+        else:
+            fault = advice.bad_cell(role, index, row, checker.cells, table.columns, request)
+    return Checked(FileRows(block.rows, columns, bad if fault else None), block, checker.findings, fault)

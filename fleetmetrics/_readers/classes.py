@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Sequence
-from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 
-from .._types import Array
+from .._base.types import Array
 from .arrays import spread
 
 _MISSING = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in _MISSING
 
 
 def class_name(text: str) -> str:
@@ -40,10 +45,32 @@ def is_same_class(one: str, other: str) -> bool:
     return _loosely(class_name(one)) == _loosely(class_name(other))
 
 
+def short_names(classes: Sequence[str]) -> list[str]:
+    """Give the classes that columns such as `prob_1`, `prob_2` or `.pred_cat`, `.pred_dog` are named after."""
+    start = re.sub(r"-?\d*$", "", os.path.commonprefix([*classes]))  # noqa: RUF071
+    if not all(name[len(start) :].lstrip("-").isdecimal() for name in classes):
+        start = re.sub(r"[^\W_]*$", "", start)
+    # A file with no header has its columns' numbers for names.
+    return [*classes] if start == "column " else [class_name(name[len(start) :]) for name in classes]
+
+
+def as_labelled(classes: list[str], labels: set[str]) -> list[str]:
+    """Give the names that the labels use, where those are words such as `cat` for the column `prob_cat`."""
+    short = short_names(classes)
+    words = {label.casefold() for label in labels if not label.lstrip("-").isdecimal()}
+    uses_short, uses_whole = (not words.isdisjoint(map(str.casefold, names)) for names in (short, classes))
+    return short if uses_short and not uses_whole and all(short) else classes
+
+
+def are_places(classes: Sequence[str]) -> bool:
+    """Whether a number in a cell stands for a place among these classes, since none of them is a number."""
+    return not any(name.lstrip("-").isdecimal() for name in (*classes, *short_names(classes)))
+
+
 class Named:
     """A column of classes, by its distinct values."""
 
-    def __init__(self, cells: Any) -> None:
+    def __init__(self, cells: pa.Array) -> None:
         cells = pa.nulls(len(cells), pa.string()) if pa.types.is_nested(cells.type) else cells
         self._encoded = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
         distinct = self._encoded.dictionary
@@ -67,10 +94,10 @@ class Named:
 
     def ids(self, classes: Sequence[str]) -> Array:
         """Give each class's place in `classes`. If none of those is a number, a number is a place already."""
-        exact = {name: place for place, name in enumerate(classes)}
+        exact = {name: place for names in (short_names(classes), classes) for place, name in enumerate(names)}
         folded = {name.casefold(): place for name, place in exact.items()}
         folded = folded if len(folded) == len(exact) else {}
-        if not any(name.lstrip("-").isdecimal() for name in classes):
+        if are_places(classes):
             exact.update({str(place): place for place in range(len(classes))})
         found = [exact.get(name, folded.get(name.casefold(), np.nan)) for name in self._names]
         return spread(np.array(found, np.float64), self._encoded, np.nan)

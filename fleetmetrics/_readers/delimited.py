@@ -5,15 +5,14 @@ from __future__ import annotations
 import csv
 import io
 import re
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from .arrays import one_array
-from .blocks import Block, BlockBuilder, LineError, Table, decoded, readable
-from .layout import Layout, Row, find_layout, is_value
+from .blocks import BlockBuilder, FileBlock, FileTable, LineError, decoded, readable
+from .layout import FileLayout, Row, find_layout, is_value
 from .numbers import NUMBER, shows_decimal_comma
 from .request import KEY_FLAGS, Request
 from .source import Source, count_lines
@@ -21,17 +20,17 @@ from .source import Source, count_lines
 _FEW_VALUES = pa.dictionary(pa.int32(), pa.string())
 
 
-def table(source: Source, head: list[str], request: Request, file: str) -> Table:
+def table(source: Source, head: list[str], request: Request, file: str) -> FileTable:
     layout = find_layout(head, request, file)
     numeric = layout.columns.of("score", "label", "weight")
     decimal_comma = any(shows_decimal_comma(cells[index]) for cells in layout.first_rows for index in numeric)
     text = source.text(layout.skipped, layout.dialect.delimiter, _Splitter(layout, request, decimal_comma))
-    return Table(layout.columns, *text, decimal_comma, layout.warnings)
+    return FileTable(layout.columns, *text, decimal_comma, layout.titles)
 
 
 def _without_padding(data: bytes) -> bytes:
     """Leave one space between cells, and none at the ends of a line."""
-    codes = np.frombuffer(b"\n" + data + b"\n", np.uint8)
+    codes = np.frombuffer(b"\n" + data.replace(b"\t", b" ") + b"\n", np.uint8)
     is_space = codes == ord(" ")
     codes = codes[1:][~(is_space[1:] & (is_space[:-1] | (codes[:-1] == ord("\n"))))]
     is_last = (codes[:-1] == ord(" ")) & ((codes[1:] == ord("\n")) | (codes[1:] == ord("\r")))
@@ -39,7 +38,7 @@ def _without_padding(data: bytes) -> bytes:
 
 
 class _Splitter:
-    def __init__(self, layout: Layout, request: Request, decimal_comma: bool) -> None:
+    def __init__(self, layout: FileLayout, request: Request, decimal_comma: bool) -> None:
         columns = layout.columns
         self._dialect, self._width, self._indices = layout.dialect, columns.width, columns.of()
         self._scores, self._labels = columns.of("score")[:1], columns.of("label")
@@ -58,16 +57,17 @@ class _Splitter:
         #: The columns' types, to be tried in turn. As text, no cell is refused.
         self._types = [{**as_text, **as_numbers}, as_text] if as_numbers and not decimal_comma else [as_text]
 
-    def __call__(self, data: bytes) -> Block:
+    def __call__(self, data: bytes) -> FileBlock:
         line_count = count_lines(data) + (not data.endswith((b"\n", b"\r")))
         has_remarks = b"#" in data and re.search(rb"(?:^|[\r\n]) *# ", data)
-        if not has_remarks and not (self._dialect.is_aligned and b'"' in data):
+        has_odd_quotes = b'"' in data and (self._dialect.is_aligned or b'\\"' in data)
+        if not has_remarks and not has_odd_quotes:
             cells = self._by_arrow(_without_padding(data) if self._dialect.is_aligned else data, line_count)
             if cells is not None:
-                return Block(line_count, cells, range(line_count), line_count)
+                return FileBlock(line_count, cells, range(line_count), line_count)
         return self._row_by_row(data, line_count)
 
-    def _by_arrow(self, data: bytes, line_count: int) -> dict[int, Any] | None:
+    def _by_arrow(self, data: bytes, line_count: int) -> dict[int, pa.Array] | None:
         for types in self._types:
             try:
                 read = arrow_csv.read_csv(
@@ -88,11 +88,11 @@ class _Splitter:
             return cells if read.num_rows == line_count and not _may_have_blank_rows(cells) else None
         return None
 
-    def _row_by_row(self, data: bytes, line_count: int) -> Block:
+    def _row_by_row(self, data: bytes, line_count: int) -> FileBlock:
         builder, comments, line = BlockBuilder(self._indices), 0, 0
         lines = io.StringIO(decoded(data), newline="").readlines()
         try:
-            for row in self._dialect.rows(lines):
+            for row in self._dialect.rows(lines, self._width):
                 line, cells = row.lines_before, row.cells
                 if len(cells) != self._width and self._dialect.delimiter == " ":
                     cells = [cell for cell in cells if cell]  # Padding that the first lines did not show.
@@ -140,7 +140,7 @@ class _Splitter:
         return any(cells[index].strip() in self._known_labels for index in self._labels)
 
 
-def _may_have_blank_rows(cells: dict[int, Any]) -> bool:
+def _may_have_blank_rows(cells: dict[int, pa.Array]) -> bool:
     """A line of nothing but separators and spaces is no row. One column that is never blank rules them out."""
     if any(column.type == pa.float64() for column in cells.values()):
         return False

@@ -3,7 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from typing import Any
+from typing import Any, TypedDict
+
+
+class FindingsParcel(TypedDict):
+    counts: dict[str, int]
+    seen: dict[str, list[str]]
+    first: dict[str, object]
+    warnings: list[str]
 
 
 class Findings:
@@ -23,12 +30,12 @@ class Findings:
             self.first.setdefault(topic, value)
         self.warnings += other.warnings
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> FindingsParcel:
         seen = {topic: list(values) for topic, values in self.seen.items()}
         return {"counts": self.counts, "seen": seen, "first": self.first, "warnings": self.warnings}
 
     @classmethod
-    def from_json(cls, *parcels: dict[str, Any]) -> Findings:
+    def from_json(cls, *parcels: FindingsParcel) -> Findings:
         total = cls()
         for parcel in parcels:
             one = cls()

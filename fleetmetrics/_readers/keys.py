@@ -6,13 +6,12 @@ is null.
 
 from __future__ import annotations
 
-from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 
-from .._types import Array
+from .._base.types import Array
 from .arrays import filled, from_numpy, matching, text_bytes, trimmed, values
 
 
@@ -20,7 +19,7 @@ class UnusableKeysError(Exception):
     """The whole column is unfit, so skipping rows would not help."""
 
 
-def keys(cells: Any) -> Any:
+def keys(cells: pa.Array) -> pa.Array:
     kind, types = cells.type, pa.types
     if types.is_dictionary(kind):
         distinct = keys(cells.dictionary)
@@ -41,7 +40,7 @@ def keys(cells: Any) -> Any:
     return _of_text(cells if cells.type == pa.string() else cells.cast(pa.string()))
 
 
-def _of_floats(cells: Any) -> Any:
+def _of_floats(cells: pa.Array) -> pa.Array:
     """An integer column turns to floats as soon as one of its cells is missing, and must stay the same keys."""
     found = values(cells)
     present = filled(cells) & np.isfinite(found)
@@ -67,7 +66,7 @@ def _of_bytes(cell: bytes | None, is_id: bool) -> str | None:
     return text if text.isprintable() and not (is_id and text != text.strip()) else "0x" + cell.hex()
 
 
-def _of_text(text: Any) -> Any:
+def _of_text(text: pa.Array) -> pa.Array:
     data, starts = text_bytes(text)
     lengths = np.diff(starts)
     if len(data) and not (ord(" ") < data.min() <= data.max() < 128):
@@ -87,18 +86,18 @@ def _of_text(text: Any) -> Any:
     return pc.if_else(from_numpy(matching(text, "^(|nan|NaN)$")), pa.nulls(len(text), pa.string()), text)
 
 
-def as_strings(found: Any) -> Any:
+def as_strings(found: pa.Array) -> pa.Array:
     return found if found.type == pa.string() else found.cast(pa.string())
 
 
-def as_dictionary(found: Any) -> Any:
+def as_dictionary(found: pa.Array) -> pa.DictionaryArray:
     if pa.types.is_dictionary(found.type):
         return found
     encoded = found.dictionary_encode()
     return pa.DictionaryArray.from_arrays(encoded.indices, as_strings(encoded.dictionary))
 
 
-def as_integers(found: Any) -> Array | None:
+def as_integers(found: pa.Array) -> Array | None:
     """Give int64, if every key is the plain text of one. A missing key is 0."""
     if found.type != pa.int64():
         text = as_strings(found)
@@ -115,7 +114,7 @@ def as_integers(found: Any) -> Array | None:
     return np.where(filled(found), values(found), 0) if found.null_count else values(found)
 
 
-def without_zero_fraction(found: Any) -> Any:
+def without_zero_fraction(found: pa.Array) -> pa.Array:
     """pandas writes 7 as 7.0 once its column has a gap. As a unit it must still pair with another file's 7."""
     if found.type == pa.int64() or not (text_bytes(text := as_strings(found))[0] == ord(".")).any():
         return found
@@ -124,7 +123,7 @@ def without_zero_fraction(found: Any) -> Any:
     return pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
 
 
-def joined(columns: list[Any]) -> Any:
+def joined(columns: list[pa.Array]) -> pa.Array:
     """Give one key for each row of several columns."""
     if len(columns) == 1:
         return columns[0]
@@ -133,7 +132,7 @@ def joined(columns: list[Any]) -> Any:
     return pc.binary_join_element_wise(*map(as_strings, columns), "\x1f")
 
 
-def spellings(found: Any) -> dict[str, str]:
+def spellings(found: pa.Array) -> dict[str, str]:
     """Give an example of each way in which whole numbers are written: "plain", "point" and "rounded"."""
     found = found.dictionary if pa.types.is_dictionary(found.type) else found
     if found.null_count == len(found):

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from .blocks import Block, BlockBuilder, Table, decoded
+from .blocks import BlockBuilder, FileBlock, FileTable, decoded
 from .request import Columns
 from .source import Source
 
 
-def line_table(source: Source, columns: Columns, parse: Callable[[str], list[str | None] | None]) -> Table:
+def line_table(
+    source: Source, columns: Columns, parse: Callable[[str], list[str | None] | None]
+) -> FileTable:
     """`parse` gives the cells of `columns.of()`, gives None to pass a line over, or raises ValueError."""
 
-    def split(data: bytes) -> Block:
+    def split(data: bytes) -> FileBlock:
         builder, lines = BlockBuilder(columns.of()), data.splitlines()
         for number, line in enumerate(map(decoded, lines)):
             try:
@@ -22,4 +24,4 @@ def line_table(source: Source, columns: Columns, parse: Callable[[str], list[str
                 builder.add_malformed(number, line.rstrip(), str(error))
         return builder.block(len(lines))
 
-    return Table(columns, *source.text(0, None, split))
+    return FileTable(columns, *source.text(0, None, split))

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from .._types import Array
+from .._base.types import Array
 from .arrays import filled, from_numpy, matching, spread, trimmed, values
 
 NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[iI]nf(?:inity)?)"
@@ -21,7 +20,7 @@ def shows_decimal_comma(cell: str) -> bool:
     return bool(re.match(_WITH_COMMA, cell.strip()) and not re.match(THOUSANDS.format(","), cell.strip()))
 
 
-def has_decimal_commas(cells: Any) -> bool:
+def has_decimal_commas(cells: pa.Array) -> bool:
     cells = cells.dictionary if pa.types.is_dictionary(cells.type) else cells
     if cells.type != pa.string() or b"," not in (cells.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
         return False
@@ -29,11 +28,11 @@ def has_decimal_commas(cells: Any) -> bool:
     return bool((matching(text, _WITH_COMMA) & ~matching(text, THOUSANDS.format(","))).any())
 
 
-def is_numeric(cells: Any) -> bool:
+def is_numeric(cells: pa.Array) -> bool:
     return any(test(cells.type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean))
 
 
-def numbers(cells: Any, decimal_comma: bool = False, words: bool = False) -> Array:
+def numbers(cells: pa.Array, decimal_comma: bool = False, words: bool = False) -> Array:
     """Give floats, or integers as the file holds them. With `words`, true is 1 and false is 0."""
     if pa.types.is_dictionary(cells.type):
         return spread(floats(numbers(cells.dictionary, decimal_comma, words)), cells, np.nan)
@@ -54,7 +53,7 @@ def floats(found: Array) -> Array:
     return found if found.dtype in (np.float32, np.float64) else found.astype(np.float64)
 
 
-def _from_text(text: Any, decimal_comma: bool, words: bool) -> Array:
+def _from_text(text: pa.Array, decimal_comma: bool, words: bool) -> Array:
     import pyarrow.compute as pc
 
     readable = np.ones(len(text), bool)

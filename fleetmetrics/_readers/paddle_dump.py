@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 
-from .blocks import Table
+from .blocks import FileTable
+from .choosing import choose
 from .lines import line_table
 from .numbers import NUMBER
-from .request import Request, choose
+from .request import Request
 from .source import Source
 
 _FIELD = re.compile(r"([^\s:\d][^\s:]*):(\d+)(?::([-+\d.,:einaf]*))?")
@@ -30,7 +31,7 @@ def recognises(head: list[str]) -> bool:
     return _has_fields(cells) or has_lists or any(_PARAMETER.match(line) for line in head)
 
 
-def table(source: Source, head: list[str], request: Request, file: str) -> Table | None:
+def table(source: Source, head: list[str], request: Request, file: str) -> FileTable | None:
     first = _first_row(head)
     if not first:
         return None

@@ -5,12 +5,12 @@ from __future__ import annotations
 import heapq
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from .._errors import InputError
+from .. import InputError
 from .source import STDIN, can_be_cut
 
 #: A smaller piece of a file would not repay the cost of finding its ends.
@@ -19,7 +19,7 @@ LEAST_PIECE_BYTES = 2**20
 _VERSIONED = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
 
-class Part(NamedTuple):
+class FilePart(NamedTuple):
     path: Path
     #: None for a stream, which can be read only once.
     size: int | None
@@ -40,8 +40,9 @@ class Part(NamedTuple):
 
 
 def _is_hidden(name: str) -> bool:
-    """Hadoop's rule, which covers _SUCCESS and .crc files. A partition's name may start with anything."""
-    return (name.startswith(("_", ".")) and "=" not in name) or name.endswith((".crc", "_$folder$"))
+    """Hadoop's rule, and our own reports and stat files. A partition's name may start with anything."""
+    ends = (".crc", "_$folder$", ".html", ".htm", ".npz")
+    return (name.startswith(("_", ".")) and "=" not in name) or name.lower().endswith(ends)
 
 
 def _files_in(path: Path) -> Iterator[Path]:
@@ -59,13 +60,17 @@ def _files_in(path: Path) -> Iterator[Path]:
             yield from _files_in(path / name)
 
 
-def find(paths: list[Path]) -> list[Part]:
+def find(paths: list[Path], outputs: Sequence[Path] = ()) -> list[FilePart]:
+    """`outputs` are what this command writes, which an earlier run may have left in a folder."""
+    ours = set(map(os.path.realpath, outputs))
     seen: dict[object, Path] = {}
-    parts: list[Part] = []
+    parts: list[FilePart] = []
     try:
         for given in paths:
             before = len(parts)
             for path in _files_in(given):
+                if ours and os.path.realpath(path) in ours:
+                    continue
                 status = None if path == STDIN else path.stat()
                 identity = (status.st_dev, status.st_ino) if status else None
                 if identity in seen:
@@ -73,15 +78,19 @@ def find(paths: list[Path]) -> list[Part]:
                         f"{seen[identity]} and {path} are one file, whose rows would count twice. Give it once."
                     )
                 seen[identity] = path
-                parts.append(Part(path, status.st_size if status and stat.S_ISREG(status.st_mode) else None))
+                parts.append(
+                    FilePart(path, status.st_size if status and stat.S_ISREG(status.st_mode) else None)
+                )
             if len(parts) == before:
-                raise InputError(f"{given} holds no files, but for those whose names start with _ or a dot.")
+                raise InputError(
+                    f"{given} holds no files, but for reports, stat files and those that start with _ or a dot."
+                )
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from error
     return parts
 
 
-def own_share(files: list[Part], rank: int, ranks: int, may_cut: bool) -> list[Part]:
+def own_share(files: list[FilePart], rank: int, ranks: int, may_cut: bool) -> list[FilePart]:
     """The largest part first, each to the rank that has the fewest bytes so far. Only rank 0 has the streams."""
     total = sum(file.size or 0 for file in files)
     parts = []
@@ -99,5 +108,5 @@ def own_share(files: list[Part], rank: int, ranks: int, may_cut: bool) -> list[P
     return [part for part in parts if part in own]
 
 
-def bytes_of(part: Part) -> float:
+def bytes_of(part: FilePart) -> float:
     return (part.size or 0) / part.pieces

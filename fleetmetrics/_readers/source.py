@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import codecs
+import hashlib
 import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from .blocks import Block, LineError
+from .blocks import FileBlock, LineError
 
 STDIN = Path("-")
 CHUNK_BYTES = 2**19
@@ -84,7 +85,7 @@ def end_of_rows(data: bytes, delimiter: str | None) -> int:
 
 
 class Text(NamedTuple):
-    readings: Iterator[Callable[[], Block]]
+    readings: Iterator[Callable[[], FileBlock]]
     rows_before: int | None
     lines_before: Callable[[], int]
 
@@ -98,12 +99,21 @@ class Source:
         self.magic = self.file.peek(4)[:4]
         #: The share of the piece that has been read, if its size is known.
         self.progress = 0.0
-        self._stream: Any = self.file
+        self._stream: IO[bytes] | pa.NativeFile = self.file
         self._size = path.stat().st_size if path != STDIN else 0
         self._start, self._mark, self._head = b"", 0, [b""]
 
     def close(self) -> None:
         self.file.close()
+
+    def digest(self) -> str:
+        """Hash the whole content, unzipped."""
+        digest, stream = hashlib.sha256(), self._stream
+        if compression := _compression(self.magic):
+            stream = pa.CompressedInputStream(pa.PythonFile(self.file, "r"), compression)
+        while data := stream.read(CHUNK_BYTES):
+            digest.update(data)
+        return digest.hexdigest()
 
     def head(self) -> list[str]:
         """Give the first lines. Call this once, before `text`."""
@@ -125,7 +135,7 @@ class Source:
             self._head.pop()  # It may be only the start of a line.
         return [re.sub(r"\r\n?", "\n", line.decode(errors="replace")) for line in self._head]
 
-    def text(self, skipped: int, delimiter: str | None, parse: Callable[[bytes], Block]) -> Text:
+    def text(self, skipped: int, delimiter: str | None, parse: Callable[[bytes], FileBlock]) -> Text:
         """Cut what follows the first `skipped` lines into chunks for `parse`."""
         above = sum(map(len, self._head[:skipped]))
         if self.pieces == 1:
@@ -157,8 +167,8 @@ class Source:
         return 0
 
     def _chunks(
-        self, data: bytes, length: int | None, delimiter: str | None, parse: Callable[[bytes], Block]
-    ) -> Iterator[Callable[[], Block]]:
+        self, data: bytes, length: int | None, delimiter: str | None, parse: Callable[[bytes], FileBlock]
+    ) -> Iterator[Callable[[], FileBlock]]:
         for more in self._reads(length):
             if _starts_too_long(data, delimiter):
                 break
@@ -189,7 +199,7 @@ def _starts_too_long(data: bytes, delimiter: str | None) -> bool:
     return len(data) > MOST_ROW_BYTES and not end_of_rows(data[:MOST_ROW_BYTES], delimiter)
 
 
-def _refuse(data: bytes, delimiter: str | None) -> Block:
+def _refuse(data: bytes, delimiter: str | None) -> FileBlock:
     if (quote := _open_quote(data, len(data), delimiter)) is None:
         raise LineError(0, TOO_LONG)
     cell = data[quote : quote + 60].decode(errors="replace")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from .._types import Array
+from .._base.types import Array
 from .arrays import filled, flags, from_numpy, matching, trimmed
 from .numbers import floats, is_numeric, numbers
 
@@ -32,14 +32,14 @@ class Vectors(NamedTuple):
         return matrix
 
 
-def _of_lists(lists: Any) -> Vectors:
+def _of_lists(lists: pa.Array) -> Vectors:
     lengths = np.nan_to_num(numbers(lists.value_lengths())).astype(np.int64)
     rows = np.repeat(np.arange(len(lists)), lengths)
     places = np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
     return Vectors(lengths, rows, places, floats(numbers(lists.flatten())))
 
 
-def _of_spark(cells: Any) -> Vectors:
+def _of_spark(cells: pa.Array) -> Vectors:
     fields = dict(zip((field.name for field in cells.type), cells.flatten(), strict=True))
     found, is_sparse = _of_lists(fields["values"]), numbers(fields["type"]) == 0
     if not is_sparse.any():
@@ -53,7 +53,7 @@ def _of_spark(cells: Any) -> Vectors:
     return found._replace(lengths=lengths)
 
 
-def _of_text(cells: Any) -> Vectors | None:
+def _of_text(cells: pa.Array) -> Vectors | None:
     import pyarrow.compute as pc
 
     text = cells.cast(pa.string())
@@ -66,7 +66,7 @@ def _of_text(cells: Any) -> Vectors | None:
     return _of_lists(pc.if_else(from_numpy(is_list & filled(text)), lists, pa.nulls(len(lists), lists.type)))
 
 
-def vectors(cells: Any) -> Vectors | None:
+def vectors(cells: pa.Array) -> Vectors | None:
     """Give None if the column holds no lists."""
     kind = cells.type
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):

@@ -1,50 +1,62 @@
-"""Reduces any number of dense stores in two collectives: one for the sums, and one for the extremes."""
+"""Reduces any number of whole arrays in two collectives: one for the sums, and one for any extremes."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+from operator import attrgetter
 
 import numpy as np
 
-from .._state.counts import Dense
-from .._state.store import Store
+from .._base.types import Array
+from .._storage.accumulator import Accumulator
+from .._storage.counts import Dense
+from .._storage.recycling import recycled
 from .._transport.link import Link
-from .._types import Array
 from .values import from_keys, rejoin, split, to_keys
 
-
-def _joined(stores: list[Dense], dtype: type, *more: Array) -> Array:
-    return np.concatenate([np.empty(0, dtype), *[store.array for store in stores], *more], axis=None)
+_ARRAY, _NBYTES = attrgetter("array"), attrgetter("nbytes")
 
 
-def reduce_dense(stores: list[Dense], link: Link) -> dict[int, Store]:
-    """Give the global store for the id of each."""
-    found: dict[int, Store] = {}
+def _joined(arrays: list[Array], dtype: type) -> Array:
+    """It is quicker than numpy's concatenate, which spends most of its time on each array's dtype and shape."""
+    return np.frombuffer(bytearray().join(arrays), dtype)  # type: ignore[arg-type]
 
-    def hand_out(group: list[Dense], flat: Array) -> None:
-        start = 0
-        for store in group:
-            own = flat[start : (start := start + store.array.size)]
-            found[id(store)] = store.holding(own.reshape(store.array.shape))
 
-    alike: dict[tuple[str, bool], list[Dense]] = defaultdict(list)
-    for store in stores:
-        alike[store.rule, store.array.dtype.kind == "f"].append(store)
-    floats, integers = alike.pop(("sum", True), []), alike.pop(("sum", False), [])
+def reduce_dense(
+    held: list[Dense], riders: Array, link: Link
+) -> tuple[dict[Accumulator, Accumulator], Array]:
+    """Give the global form of each, and the sums of some further floats, which cost no collective of their own."""
+    alike: dict[tuple[str, str], list[Dense]] = {("sum", "f"): [], ("sum", "i"): []}
+    for each in held:
+        alike.setdefault((each.rule, each.array.dtype.kind), []).append(each)
+    arrays = {kind: list(map(np.ascontiguousarray, map(_ARRAY, group))) for kind, group in alike.items()}
 
-    halves = split(_joined(integers, np.int64))
-    sums = _joined(floats, np.float64, halves)
+    halves = split(_joined(arrays.pop(("sum", "i")), np.int64))
+    summed = [*arrays.pop(("sum", "f")), halves, riders]
+    sums = np.concatenate(summed, axis=None, out=recycled(sum(map(_NBYTES, summed))).view(np.float64))
     link.all_reduce(sums, "sum")
-    hand_out(floats, sums)
+    end = len(sums) - len(riders)
+    totals = {("sum", "f"): sums}
 
-    keys = [
-        to_keys(_joined(group, np.float64 if f else np.int64), rule) for (rule, f), group in alike.items()
-    ]
-    # The spare key keeps the number of collectives the same when there are no extremes.
-    extremes = np.concatenate([*keys, np.zeros(1, np.int64)])
-    link.all_reduce(extremes, "max")
-    for ((rule, is_float), group), own in zip(alike.items(), keys, strict=True):
-        hand_out(group, from_keys(extremes[: len(own)], rule, is_float))
-        extremes = extremes[len(own) :]
-    hand_out(integers, rejoin(sums[len(sums) - len(halves) :]))
-    return found
+    if arrays:
+        keys = {
+            (rule, kind): to_keys(_joined(group, np.float64 if kind == "f" else np.int64), rule)
+            for (rule, kind), group in arrays.items()
+        }
+        extremes = _joined(list(keys.values()), np.int64)
+        link.all_reduce(extremes, "max")
+        for (rule, kind), own in keys.items():
+            totals[rule, kind], extremes = (
+                from_keys(extremes[: len(own)], rule, kind == "f"),
+                extremes[len(own) :],
+            )
+    totals["sum", "i"] = rejoin(sums[end - len(halves) : end])
+
+    found: dict[Accumulator, Accumulator] = {}
+    for kind_of_group, flat in totals.items():
+        offset = 0
+        for each in alike[kind_of_group]:
+            array = np.ndarray(each.array.shape, flat.dtype, flat, offset)
+            found[each] = total = object.__new__(Dense)  # A copy, with no call of Python for each field.
+            vars(total).update(vars(each), array=array)
+            offset += array.nbytes
+    return found, sums[end:]

@@ -13,11 +13,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._sorting import locate, sort_in_place
-from .._state.rows import RowStore, concatenate, picked
-from .._state.summaries import RankedRequest, Summary
+from .._base.types import Array, Arrays
+from .._kernels.sorting import locate, sort_in_place
+from .._storage.rows import KeptRows, concatenate, picked
+from .._storage.summary import RowSummary
 from .._transport.link import Link
-from .._types import Array, Arrays
 
 _SAMPLES = 1024
 _BLOCK = 2**16
@@ -89,27 +89,46 @@ def _joined(pieces: list[Arrays]) -> Arrays:
     return rows
 
 
-def _by_slot(store: RowStore) -> list[Arrays]:
+def _by_slot(store: KeptRows) -> list[Arrays]:
     rows, starts = store.by_slot()
     return [_sorted(picked(rows, slice(*ends))) for ends in pairwise(starts.tolist())]
 
 
-def exact_aucs(requests: list[RankedRequest], link: Link) -> list[Summary]:
-    """Give the "auc" and the "weight" of each slot. Each slot of each request is one table."""
+def exact_aucs(sides: list[tuple[KeptRows, KeptRows]], link: Link) -> list[RowSummary]:
+    """Give the "auc" and the "weight" of each slot, from the positive and the negative rows. Each slot is one table."""
     with np.errstate(all="ignore"):
-        found = _aucs_and_weights(requests, link)
-    ends = np.cumsum([request.slots for request in requests])
+        found = _aucs_and_weights(sides, link)
+    ends = np.cumsum([pos.slots for pos, _ in sides])
     return [
-        Summary.of({"auc": own[:, 0], "weight": own[:, 1]}, len(own)) for own in np.split(found, ends[:-1])
+        RowSummary({"auc": own[:, 0], "weight": own[:, 1]}, len(own)) for own in np.split(found, ends[:-1])
     ]
 
 
-def _aucs_and_weights(requests: list[RankedRequest], link: Link) -> Array:
-    tables = [
-        list(sides)
-        for request in requests
-        for sides in zip(_by_slot(request.children["pos"]), _by_slot(request.children["neg"]), strict=True)
-    ]
+def exact_auc_in_folds(sides: tuple[KeptRows, KeptRows], folds: int, link: Link) -> RowSummary:
+    """AUCs do not add up, so each fold is left out in turn. The memory is that of one more copy of the rows."""
+    slot, own = np.divmod(np.arange(sides[0].slots), folds)
+
+    def without(fold: int) -> Arrays:
+        pos, neg = (side.regrouped(np.where(own == fold, -1, slot), len(slot) // folds) for side in sides)
+        return exact_aucs([(pos, neg)], link)[0].numbers
+
+    total, left_out = without(-1), list(map(without, range(folds)))
+    summary = RowSummary(
+        {name: np.repeat(values, folds) for name, values in total.items()},
+        len(slot),
+        {name: np.stack([each[name] for each in left_out], axis=1).reshape(-1) for name in total},
+    )
+    rows = np.zeros((2, len(slot) // folds))
+    for counts, side in zip(rows, sides, strict=True):
+        for chunk in side.chunks:
+            counts += np.bincount(chunk["slot"] // folds, minlength=len(counts))
+    link.all_reduce(rows.reshape(-1), "sum")
+    summary.rarer_rows = rows.min(axis=0)
+    return summary
+
+
+def _aucs_and_weights(sides: list[tuple[KeptRows, KeptRows]], link: Link) -> Array:
+    tables = [list(both) for pos, neg in sides for both in zip(_by_slot(pos), _by_slot(neg), strict=True)]
     count = len(tables)
     if not count:
         return np.zeros((0, 2))

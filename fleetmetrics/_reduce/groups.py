@@ -8,29 +8,31 @@ from __future__ import annotations
 import itertools
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _kernels
-from .._errors import MismatchError
+from .._base.errors import MismatchError
+from .._base.types import Array, Arrays
 from .._inputs.keys import numbered
-from .._sorting import refine
-from .._state.packing import utf8
-from .._state.rows import (
+from .._kernels.sorting import refine
+from .._storage.packing import utf8
+from .._storage.rows import (
     MIXED_GROUPS,
-    RowStore,
+    KeptRows,
     concatenate,
     from_parcel,
+    group_numbers,
     length,
     picked,
     texts_of,
     to_parcel,
 )
-from .._state.summaries import GroupedRequest, Summary
-from .._state.texts import numbered_alike
+from .._storage.summary import RowSummary
+from .._storage.texts import numbered_alike
 from .._transport.link import Link
-from .._types import Array, Arrays
 
 _LOT_ROWS, _MOST_LOTS, _BLOCK_ROWS = 2**16, 256, 2**18
 #: Fewer rows are grouped faster in one go.
@@ -64,6 +66,26 @@ class Groups:
         return np.repeat(values, self.lengths)
 
 
+class GroupsRequest(NamedTuple):
+    rows: KeptRows
+    group_terms: Callable[[Groups], Mapping[str, Any]]
+    #: The column by which each group's rows are sorted.
+    order: str | None
+    #: Under error bars, the number of slots in a row that are the folds of one. A group is whole across those.
+    folds: int
+    #: The table of all ranks' units, if they are few. The sums of each of its lines then follow those of the slots.
+    lines: Arrays | None
+
+    @property
+    def places(self) -> int:
+        return self.rows.slots + (0 if self.lines is None else length(self.lines))
+
+
+#: Among the sums, the number of groups that have rows in several folds.
+_SPLIT = ":split"
+_LINE = ":line"
+
+
 def _owners(rows: Arrays, size: int) -> Array:
     if "text" in rows:
         codes, names = texts_of(rows).codes, texts_of(rows).distinct
@@ -82,7 +104,7 @@ def _shares(rows: Arrays, size: int) -> Iterator[tuple[int, Arrays]]:
         yield rank, picked(rows, order[bounds[rank] : bounds[rank + 1]])
 
 
-def _exchange(stores: list[RowStore], link: Link) -> list[list[Arrays]]:
+def _exchange(stores: list[KeptRows], link: Link) -> list[list[Arrays]]:
     """Give, for each store, the pieces that this rank owns."""
     if link.size == 1:
         return [store.chunks for store in stores]
@@ -96,8 +118,8 @@ def _exchange(stores: list[RowStore], link: Link) -> list[list[Arrays]]:
     ]
 
 
-def _grouped(rows: Arrays, order_by: str | None) -> tuple[Groups, Array | None]:
-    """Give the groups, and the slot of each. A key with rows in two slots is a group in each."""
+def _grouped(rows: Arrays, order_by: str | None, folds: int) -> tuple[Groups, Array | None]:
+    """Give the groups, and the slot of each row. A key with rows in two slices is a group in each."""
     if order_by:
         order = np.arange(length(rows))
         refine(order, rows[order_by] if rows[order_by].dtype.kind == "f" else rows[order_by].astype(np.int64))
@@ -105,7 +127,12 @@ def _grouped(rows: Arrays, order_by: str | None) -> tuple[Groups, Array | None]:
     place, distinct = numbered(rows.pop("id"))
     for name in ("unsigned", "slot"):
         if name in rows:
-            place, distinct = numbered(place + rows[name].astype(np.int64, copy=False) * len(distinct))
+            apart = (
+                rows[name] // folds
+                if name == "slot" and folds > 1
+                else rows[name].astype(np.int64, copy=False)
+            )
+            place, distinct = numbered(place + apart * len(distinct))
     starts, columns = (
         np.empty(len(distinct), np.int64),
         {name: np.empty_like(values) for name, values in rows.items()},
@@ -114,7 +141,7 @@ def _grouped(rows: Arrays, order_by: str | None) -> tuple[Groups, Array | None]:
     for name, values in rows.items():
         columns[name][place] = values
     slot = columns.pop("slot", None)
-    return Groups(columns, starts), None if slot is None else slot[starts]
+    return Groups(columns, starts), slot
 
 
 def _with_ids(pieces: list[Arrays]) -> list[Arrays]:
@@ -159,41 +186,62 @@ def _blocks(pieces: list[Arrays]) -> Iterator[Arrays]:
         yield concatenate(pending)
 
 
-def _sums(request: GroupedRequest, pieces: list[Arrays], ranks: int) -> dict[str, Array]:
+def _line_of(rows: Arrays, lines: Arrays) -> Array:
+    groups = np.unique(lines["group"])
+    keys = lines["slot"] * len(groups) + groups.searchsorted(lines["group"])
+    order = np.argsort(keys)
+    return order[
+        keys[order].searchsorted(rows["slot"] * len(groups) + groups.searchsorted(group_numbers(rows)))
+    ]
+
+
+def _sums(request: GroupsRequest, pieces: list[Arrays], ranks: int) -> dict[str, Array]:
+    slots = request.places
+    if request.lines is not None:
+        pieces = [{**each, _LINE: request.rows.slots + _line_of(each, request.lines)} for each in pieces]
     if len({"text" in piece for piece in pieces}) != 1:  # A made-up group shows what the sums are named.
-        example = {name: _EXAMPLES[kind] for name, kind in request.children["all"].columns.items()}
-        return dict.fromkeys(request.group_terms(Groups(example, _EXAMPLES["i"])), np.zeros(request.slots))
-    sums: dict[str, Array] = defaultdict(lambda: np.zeros(request.slots))
+        example = {name: _EXAMPLES[kind] for name, kind in request.rows.columns.items()}
+        return dict.fromkeys([*request.group_terms(Groups(example, _EXAMPLES["i"])), _SPLIT], np.zeros(slots))
+    sums: dict[str, Array] = defaultdict(lambda: np.zeros(slots), {_SPLIT: np.zeros(slots)})
     for rows in _lots(_with_ids(pieces), ranks):
-        groups, slot = _grouped(rows, request.order)
+        groups, of_rows = _grouped(rows, request.order, request.folds)
+        slot = None if of_rows is None else of_rows[groups.starts]
+        if slot is not None and of_rows is not None and request.folds > 1:
+            sums[_SPLIT][0] += np.count_nonzero(groups.sum(np.not_equal(of_rows, groups.spread(slot))))
         for name, given in request.group_terms(groups).items():
             terms = np.broadcast_to(given, len(groups)).astype(np.float64, copy=False)
             if slot is None:
                 sums[name][0] += terms.sum()
             else:
-                sums[name] += np.bincount(slot, terms, request.slots)
+                sums[name] += np.bincount(slot, terms, slots)
+            if request.lines is not None:
+                sums[name] += np.bincount(groups[_LINE][groups.starts], terms, slots)
     return sums
 
 
-def group_sums(requests: list[GroupedRequest], link: Link) -> list[Summary]:
-    stores: list[RowStore] = [request.children["all"] for request in requests]
+def group_sums(requests: list[GroupsRequest], link: Link) -> list[RowSummary]:
+    held = [request.rows for request in requests]
     try:
         with np.errstate(all="ignore"):
-            sums = [_sums(*each, link.size) for each in zip(requests, _exchange(stores, link), strict=True)]
+            sums = [_sums(*each, link.size) for each in zip(requests, _exchange(held, link), strict=True)]
     except ValueError as error:
         if link.size == 1:
             raise
         # Only this rank has these groups. As one of our own errors, it would pass for one that all have raised.
         raise RuntimeError(f"group_terms failed on rank {link.rank}: {error}") from error
-    kinds = [[store.has_text is True, store.has_text is False] for store in stores]
+    kinds = [[rows.has_text is True, rows.has_text is False] for rows in held]
     flat = np.concatenate(
         [np.ravel(kinds), *(each[name] for each in sums for name in sorted(each))], dtype=np.float64
     )
     link.all_reduce(flat, "sum")
-    if flat[: 2 * len(stores)].reshape(-1, 2).all(axis=1).any():
+    if flat[: 2 * len(held)].reshape(-1, 2).all(axis=1).any():
         raise MismatchError(MIXED_GROUPS)
-    summaries, start = [], 2 * len(stores)
+    summaries, start = [], 2 * len(held)
     for request, each in zip(requests, sums, strict=True):
-        table = flat[start : (start := start + len(each) * request.slots)].reshape(len(each), request.slots)
-        summaries.append(Summary.of(dict(zip(sorted(each), table, strict=True)), request.slots))
+        table = flat[start : (start := start + len(each) * request.places)].reshape(len(each), request.places)
+        slots = request.rows.slots
+        summary = RowSummary(dict(zip(sorted(each), table[:, :slots], strict=True)), slots)
+        summary.by_line = dict(zip(sorted(each), table[:, slots:], strict=True))
+        summary.split_groups = int(summary.numbers.pop(_SPLIT).sum())
+        summaries.append(summary)
     return summaries

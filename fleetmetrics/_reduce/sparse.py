@@ -1,4 +1,4 @@
-"""Reduces sparse counts and moments. Each rank adds up one range of every store, and then all share the sums.
+"""Reduces sparse counts and moments. Each rank adds up one range of every accumulator, and then all share the sums.
 
 So a rank handles about as much as the result holds, however many ranks there are.
 """
@@ -9,28 +9,28 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._state.cells import NO_CELLS, Cells, merged
-from .._state.change import NOW
-from .._state.counts import Sparse
-from .._state.moments import MomentStore
-from .._state.store import Store
+from .._base.types import Array, Arrays
+from .._storage.accumulator import Accumulator
+from .._storage.cells import NO_CELLS, Cells, merged
+from .._storage.change import NOW
+from .._storage.counts import Sparse
+from .._storage.moments import MomentRecords
 from .._transport.link import Link
-from .._types import Array, Arrays
 
 #: Sorted places, which are cells or slots, and what is at each.
 Entries = tuple[Array, Array]
 
 
-def _entries(store: Sparse | MomentStore) -> Entries:
-    if isinstance(store, Sparse):
-        return store.cells()
-    used = store.used_slots()
-    return used, store.records[used]
+def _entries(held: Sparse | MomentRecords) -> Entries:
+    if isinstance(held, Sparse):
+        return held.cells()
+    used = held.used_slots()
+    return used, held.records[used]
 
 
-def _added_up(store: Sparse | MomentStore, pieces: list[Entries]) -> Entries:
-    if isinstance(store, MomentStore):
-        total = store.empty(store.slots)
+def _added_up(held: Sparse | MomentRecords, pieces: list[Entries]) -> Entries:
+    if isinstance(held, MomentRecords):
+        total = held.empty(held.slots)
         total.add_records(
             np.concatenate([at for at, _ in pieces]), np.concatenate([v for _, v in pieces]), NOW
         )
@@ -41,34 +41,35 @@ def _added_up(store: Sparse | MomentStore, pieces: list[Entries]) -> Entries:
     return pieces[0]
 
 
-def _holding(store: Sparse | MomentStore, at: Array, values: Array) -> Store:
-    if isinstance(store, Sparse):
-        return store.holding(Cells(at, values))
-    total = store.empty(store.slots)
+def _holding(held: Sparse | MomentRecords, at: Array, values: Array) -> Accumulator:
+    if isinstance(held, Sparse):
+        return held.holding(Cells(at, values))
+    total = held.empty(held.slots)
     total.records[at] = values
     return total
 
 
-def reduce_sparse(stores: list[Sparse | MomentStore], link: Link) -> dict[int, Store]:
-    """Give the global store for the id of each."""
+def own_ranges(held: list[Sparse | MomentRecords], link: Link) -> Arrays:
+    """Give this rank's range of each, added up over the ranks."""
     parcels: list[Arrays] = [{} for _ in range(link.size)]
-    for index, store in enumerate(stores):
-        at, values = _entries(store)
-        places = store.slots * (store.size if isinstance(store, Sparse) else 1)
+    for index, each in enumerate(held):
+        at, values = _entries(each)
+        places = each.slots * (each.size if isinstance(each, Sparse) else 1)
         cuts = at.searchsorted([places * rank // link.size for rank in range(link.size + 1)])
         for parcel, (start, end) in zip(parcels, pairwise(cuts.tolist()), strict=True):
             parcel[f"{index}/at"], parcel[f"{index}/values"] = at[start:end], values[start:end]
-
     received, own = link.all_to_all(parcels), {}
-    for index, store in enumerate(stores):
+    for index, each in enumerate(held):
         pieces = [(parcel[f"{index}/at"], parcel[f"{index}/values"]) for parcel in received]
-        own[f"{index}/at"], own[f"{index}/values"] = _added_up(store, pieces)
-    del received
+        own[f"{index}/at"], own[f"{index}/values"] = _added_up(each, pieces)
+    return own
 
-    ranges = link.all_gather(own)
-    return {
-        id(store): _holding(
-            store, *(np.concatenate([r[f"{index}/{name}"] for r in ranges]) for name in ("at", "values"))
+
+def from_ranges(held: list[Sparse | MomentRecords], ranges: list[Arrays]) -> list[Accumulator]:
+    """Give the global form of each, from every rank's range."""
+    return [
+        _holding(
+            each, *(np.concatenate([own[f"{index}/{name}"] for own in ranges]) for name in ("at", "values"))
         )
-        for index, store in enumerate(stores)
-    }
+        for index, each in enumerate(held)
+    ]

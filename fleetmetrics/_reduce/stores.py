@@ -1,117 +1,126 @@
-"""Gives the global form of a private store, in a number of collectives that does not depend on its size.
+"""Gives the global form of private stores, in a number of collectives that does not depend on their size or number.
 
-The store is left as it is, and the result may share its arrays.
+The stores are left as they are, and the results may share their arrays.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import InputError, MismatchError
-from .._inputs.keys import Keys
-from .._state.change import NOW
-from .._state.counts import Dense, Sparse
-from .._state.key_table import KeyTable
-from .._state.moments import MomentStore
-from .._state.provenance import as_global
-from .._state.rows import RowStore, from_parcel, to_parcel
-from .._state.slices import SliceStore
-from .._state.store import Store, regrouped, walk
-from .._state.summaries import GroupedRequest, RankedRequest, Request
-from .._state.window import WindowStore
+from .._base.errors import MismatchError
+from .._base.types import Array, Arrays
+from .._storage.accumulator import Accumulator
+from .._storage.by_unit import ByUnit
+from .._storage.change import NOW
+from .._storage.counts import Dense, Sparse
+from .._storage.moments import MomentRecords
+from .._storage.rows import KeptRows, from_parcel, to_parcel
+from .._storage.store import Store
+from .._storage.window import Window
 from .._transport import wire
 from .._transport.link import Link
-from .._types import Arrays
 from .dense import reduce_dense
+from .units import gathered_units, sizes_of
 
 
-def reduce_for_figures(store: Store, link: Link) -> Store:
-    """Kept rows stay shared out among the ranks. Only the summary that each request asks for becomes global."""
-    store, stores = _with_shared_keys(store, link)
-    found = _sums(stores, link)
-    if folded := [each for each in stores if isinstance(each, Request) and each.folds]:
-        from .folds import summaries_of_folds
+class SummaryRequest(NamedTuple):
+    """Asks for the summary of a field that keeps rows: the sums of its groups' terms, or else its exact AUC."""
 
-        found.update(summaries_of_folds(folded, link))
-        stores = [each for each in stores if id(each) not in found]
-    if ranked := [each for each in stores if type(each) is RankedRequest]:
-        from .exact_auc import exact_aucs
-
-        found.update(zip(map(id, ranked), exact_aucs(ranked, link), strict=True))
-    if grouped := [each for each in stores if type(each) is GroupedRequest]:
-        from .groups import group_sums
-
-        found.update(zip(map(id, grouped), group_sums(grouped, link), strict=True))
-    return _replaced(store, found)
+    store: int
+    names: tuple[str, ...]
+    #: Gives the metric that has the `group_terms`.
+    metric: Callable[[], Any] | None
+    order: str | None
+    #: The name of the metric's sums by unit, if the store has those.
+    units: str
 
 
-def reduce_whole(store: Store, link: Link) -> Store:
-    """Every rank gets all the rows and all the windows' updates too."""
-    store, stores = _with_shared_keys(store, link)
-    found = _sums(stores, link)
-    gathered = [each for each in stores if isinstance(each, (RowStore, WindowStore))]
-    if gathered and link.size > 1:
-        found.update(_gather(gathered, link))
-    return as_global(_replaced(store, found))
+def reduce_sums(stores: list[Store], riders: Array, link: Link) -> tuple[list[Store], Array]:
+    """Add up all but kept rows and windows. Every rank has the same keys. `riders` are summed on the way."""
+    held = [store.accumulators[name] for store in stores for name in sorted(store.accumulators)]
+    if by_unit := [each for each in held if isinstance(each, ByUnit)]:
+        riders = np.concatenate([sizes_of(by_unit), riders])
+    dense = [each for each in held if isinstance(each, Dense)]
+    if sparse := [each for each in held if isinstance(each, (Sparse, MomentRecords))]:
+        from .sparse import from_ranges, own_ranges
+
+        own, sizes = own_ranges(sparse, link), np.zeros(link.size)
+        sizes[link.rank] = wire.packed_size(own)
+        found, riders = reduce_dense(dense, np.concatenate([sizes, riders]), link)
+        sizes, riders = np.split(riders, [link.size])
+        found.update(
+            zip(
+                sparse,
+                from_ranges(sparse, link.all_gather(own, sizes.astype(np.int64).tolist())),
+                strict=True,
+            )
+        )
+    else:
+        found, riders = reduce_dense(dense, riders, link)
+    if by_unit:
+        found.update(gathered_units(by_unit, riders[: 2 * len(by_unit)], link))
+    return _replaced(stores, found), riders[2 * len(by_unit) :]
 
 
-def _replaced(store: Store, found: dict[int, Store]) -> Store:
-    return store.mapped(lambda each: found.get(id(each))) if found else store
+def _replaced(stores: list[Store], found: Mapping[Any, Accumulator]) -> list[Store]:
+    replaced = []
+    for store in stores:
+        if own := store.accumulators:
+            own = dict(zip(own, map(found.get, own.values(), own.values()), strict=True))
+            store = Store(own, None if store.is_plain else store.width, store.keys, store.limits)
+        replaced.append(store)
+    return replaced
 
 
-def _with_shared_keys(store: Store, link: Link) -> tuple[Store, list[Store]]:
-    """Give every rank the same slot for each key. Also gives every store within the result."""
-    stores = walk(store)
-    sliced = [each for each in stores if type(each) is SliceStore]
-    if link.size == 1 or not sliced:
-        return store, stores
-    own = [(list(each.table.slots), each.table.columns) for each in sliced]
-    everyones = [wire.to_json(parcel) for parcel in link.all_gather(wire.from_json(own))]
-    try:
-        found = {id(each): _aligned(each, [keys[i] for keys in everyones]) for i, each in enumerate(sliced)}
-    except InputError as error:
-        raise MismatchError(f"The ranks' keys cannot be joined: {error}") from None
-    store = _replaced(store, found)
-    return store, walk(store)
+def summarised(stores: list[Store], requests: list[SummaryRequest], link: Link) -> list[Store]:
+    """Kept rows stay shared out among the ranks. Only their summaries become global."""
+    # A user's `calculate` may ask a metric that it holds for its figures, and then finds summaries already.
+    requests = [
+        each for each in requests if isinstance(stores[each.store].accumulators[each.names[0]], KeptRows)
+    ]
+    if not requests:
+        return stores
+    from .exact_auc import exact_auc_in_folds, exact_aucs
+    from .groups import GroupsRequest, group_sums
+
+    found: dict[Accumulator, Accumulator] = {}
+    grouped, ranked = [], []
+    for store, names, metric, order, units in sorted(set(requests), key=lambda request: request[:2]):
+        held, folds = tuple(map(stores[store].accumulators.__getitem__, names)), stores[store].width
+        if metric is not None:
+            lines = by_unit.table() if (by_unit := stores[store].accumulators.get(units)) else None
+            grouped.append(GroupsRequest(held[0], metric().group_terms, order, folds, lines))
+        elif folds == 1:
+            ranked.append(held)
+        else:
+            found.update(dict.fromkeys(held, exact_auc_in_folds(held, folds, link)))
+    for sides, summary in zip(ranked, exact_aucs(ranked, link) if ranked else (), strict=True):
+        found.update(dict.fromkeys(sides, summary))
+    if grouped:
+        found.update(zip((each.rows for each in grouped), group_sums(grouped, link), strict=True))
+    return _replaced(stores, found)
 
 
-def _aligned(store: SliceStore, everyones: list[Any]) -> Store:
-    table = KeyTable()
-    for keys, columns in everyones:
-        distinct = list(map(tuple, keys)) if keys and isinstance(keys[0], list) else keys
-        table.find(Keys(np.empty(0, np.int64), distinct, tuple(columns)), store.limits.keys, NOW)
-    number, count = table.find(store.table.as_keys(), store.limits.keys, NOW)
-    if (number == np.arange(len(number))).all():
-        return store.holding(table, store.inner.copy(NOW, count * store.slots))
-    into = (number[:, None] * store.slots + np.arange(store.slots)).reshape(-1)
-    return store.holding(table, regrouped(store.inner, into, count * store.slots))
-
-
-def _sums(stores: list[Store], link: Link) -> dict[int, Store]:
-    if link.size == 1:
-        return {}
-    found = reduce_dense([each for each in stores if isinstance(each, Dense)], link)
-    if sparse := [each for each in stores if isinstance(each, (Sparse, MomentStore))]:
-        from .sparse import reduce_sparse
-
-        found.update(reduce_sparse(sparse, link))
-    return found
-
-
-def _gather(stores: list[RowStore | WindowStore], link: Link) -> dict[int, Store]:
+def gathered(stores: list[Store], link: Link) -> list[Store]:
+    """Give every rank all the kept rows, and all the windows' updates."""
+    held = [store.accumulators[name] for store in stores for name in sorted(store.accumulators)]
+    rows = {each: each.empty(each.slots) for each in held if isinstance(each, KeptRows)}
+    windows = {each: each.empty() for each in stores if isinstance(each, Window)}
+    if not rows and not windows:
+        return stores
     own: Arrays = {}
-    for index, store in enumerate(stores):
-        if isinstance(store, WindowStore):
-            store.export(own, str(index), sparse=True)
-        elif store.chunks:
-            own.update(to_parcel(store.table(), str(index)))
-    totals = [store.empty(store.slots) for store in stores]
+    for index, each in enumerate(rows):
+        own.update(to_parcel(each.table(), f"rows{index}") if each.chunks else {})
+    for index, window in enumerate(windows):
+        window.export(own, f"window{index}")
     for parcel in link.all_gather(own):
-        for index, total in enumerate(totals):
-            if isinstance(total, WindowStore):
-                total.add(total.imported(parcel, str(index)), None, NOW)
-            elif chunk := from_parcel(parcel, str(index)):
-                total.append([chunk], NOW, MismatchError)
-    return dict(zip(map(id, stores), totals, strict=True))
+        for index, total in enumerate(rows.values()):
+            total.append(
+                [chunk] if (chunk := from_parcel(parcel, f"rows{index}")) else [], NOW, MismatchError
+            )
+        for index, window in enumerate(windows.values()):
+            window.add(window.imported(parcel, f"window{index}"), NOW)
+    return [windows[each] if isinstance(each, Window) else each for each in _replaced(stores, rows)]

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._errors import InputError
-from .._grids import ordered_bits
+from .._base.errors import InputError
+from .._base.types import INT64_MAX, INT64_MIN, Array
+from .._kernels.grids import ordered_bits
 from .._transport.link import Link
-from .._types import INT64_MAX, INT64_MIN, Array
 
 if TYPE_CHECKING:
     from .._transport.agreement import Call

@@ -1,31 +1,31 @@
-"""The page's charts, as SVG. No user's text goes into them."""
+"""The pages' charts, as SVG. No user's text goes into them. The curves are those of `plot()`."""
 
 from __future__ import annotations
 
 import io
 import re
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from .. import _formulas
-from .._grids import sigmoid
-from .._types import Array
+from .._base.types import Array
+from .._figures import plots
+from .._kernels.grids import sigmoid
 
-_POSITIVE, _NEGATIVE, _GUIDE = "#d55e00", "#0072b2", "#999999"
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+#: For one model, under the name "", or for a baseline and a candidate: the x and the y of some points.
+Lines = Mapping[str, tuple[Array, Array]]
+
+_BLUE, _ORANGE, _GREY, _PALE = "#0072b2", "#d55e00", "#7b858f", "#c5cbd2"
+_COLOURS = {"": _BLUE, "model": _BLUE, "candidate": _BLUE, "baseline": _GREY}
 _MOST_POINTS = 600
-#: Below this share of positives, all that matters would be squeezed into a corner of even axes.
-_RARE = 0.02
-_LINES: dict[str, dict[str, Any]] = {
-    "": {"color": _NEGATIVE},
-    "baseline": {"color": "#7b858f", "label": "baseline"},
-    "candidate": {"color": _NEGATIVE, "label": "candidate"},
-}
 _STYLE: Any = {
     "font.size": 9,
     "svg.fonttype": "none",
@@ -38,41 +38,20 @@ _STYLE: Any = {
 }
 
 
-class Histogram(NamedTuple):
-    pos: Array
-    neg: Array
-    #: The least probability of each bucket.
-    edges: Array
-
-    @property
-    def base_rate(self) -> float:
-        return float(self.pos.sum() / (self.pos.sum() + self.neg.sum()))
-
-    @property
-    def middles(self) -> Array:
-        return np.clip((self.edges + np.r_[self.edges[1:], 1.0]) / 2, 1e-9, 1 - 1e-9)
-
-    def tenths(self) -> tuple[Array, Array]:
-        """Give the mean score and the share of positives in each tenth of the rows."""
-        rows = self.pos + self.neg
-        tenth = np.minimum((10 * (np.cumsum(rows) - rows / 2) / rows.sum()).astype(int), 9)
-        shown, clicked, scored = (
-            np.bincount(tenth, terms) for terms in (rows, self.pos, rows * self.middles)
-        )
-        return scored[shown > 0] / shown[shown > 0], clicked[shown > 0] / shown[shown > 0]
-
-
-#: One model, under the name "", or a baseline and a candidate.
-Models = Mapping[str, Histogram]
-
-
-def svg(draw: Callable[[Any], None], x_label: str, y_label: str) -> str:
+@contextmanager
+def _new_axes(models: Mapping[str, object], **labels: str) -> Iterator[Axes]:
     with rc_context(_STYLE):
-        figure = Figure(figsize=(4.6, 3.4), layout="constrained")
-        axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
-        draw(axes)
-        text = io.StringIO()
-        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+        axes = Figure(figsize=(4.6, 3.4), layout="constrained").add_subplot(**labels)
+        axes.set_prop_cycle(color=[_COLOURS.get(name, _PALE) for name in models] or [_BLUE])
+        yield axes
+
+
+def _svg(axes: Axes) -> str:
+    if axes.get_legend_handles_labels()[1] and not axes.get_legend():
+        axes.legend()
+    text, figure = io.StringIO(), axes.figure
+    assert isinstance(figure, Figure)
+    figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     drawn = text.getvalue()
     return re.sub(r' xmlns(:xlink)?="[^"]*"', "", drawn[drawn.index("<svg") :])
 
@@ -84,7 +63,16 @@ def _thinned(x: Array, y: Array, across: Array) -> tuple[Array, Array]:
     return x[kept], y[kept]
 
 
-def _odds_axis(axes: Any, low: float, high: float) -> None:
+def _log_axis(axes: Axes, name: str, least: float, greatest: float) -> None:
+    axis = getattr(axes, f"{name}axis")
+    axes.set(**{f"{name}scale": "log", f"{name}lim": (least, greatest)})
+    axis.set_label_text(f"{axis.get_label_text()}, on a log scale")
+    axis.set_major_locator(LogLocator(subs=(1,) if greatest > 300 * least else (1, 2, 5)))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:.4g}%"))
+
+
+def _odds_axis(axes: Axes, low: float, high: float) -> None:
     """A log-odds scale gives 0.01% as much room as 50%."""
     axes.set(xscale="logit", xlim=(low, high))
     small = [step * 10.0**-power for power in range(1, 10) for step in (1, 2, 5)]
@@ -97,88 +85,100 @@ def _odds_axis(axes: Any, low: float, high: float) -> None:
     axis.set_major_formatter(FuncFormatter(lambda p, _: f"{100 * p:.{9 if p > 0.98 else 4}g}%"))
 
 
-def _is_rare(models: Models) -> bool:
-    return all(each.base_rate < _RARE for each in models.values())
+def roc(lines: Lines, log_from: float | None) -> str:
+    with _new_axes(lines) as axes:
+        for name, (false, true) in lines.items():
+            across = np.log(np.maximum(false, log_from)) if log_from else false
+            plots.roc(*_thinned(false, true, across), axes, name or None)
+        if log_from:
+            _log_axis(axes, "x", log_from, 1)
+        return _svg(axes)
 
 
-def _legend(axes: Any) -> None:
-    if axes.get_legend_handles_labels()[1]:
-        axes.legend()
+def precision_recall(lines: Lines, base_rate: float, is_log: bool) -> str:
+    with _new_axes(lines) as axes:
+        axes.axhline(base_rate, linestyle=":", color=_GREY, linewidth=1, label="base rate")
+        for name, (precision, recall) in lines.items():
+            plots.precision_recall(*_thinned(recall, precision, recall)[::-1], axes, name or None)
+        if is_log:
+            greatest = max(precision.max() for precision, _ in lines.values())
+            _log_axis(axes, "y", base_rate / 2, min(2 * greatest, 1.1))
+        return _svg(axes)
 
 
-def _log_axis(axes: Any, name: str, least: float, greatest: float) -> None:
-    axes.set(**{f"{name}scale": "log", f"{name}lim": (least, greatest)})
-    axis = getattr(axes, f"{name}axis")
-    axis.set_major_locator(LogLocator(subs=(1,) if greatest > 300 * least else (1, 2, 5)))
-    axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:.4g}%"))
+def calibration(lines: Lines, is_log: bool) -> str:
+    with _new_axes(lines) as axes:
+        for name, (predicted, seen) in lines.items():
+            shown = seen > 0 if is_log else seen >= 0  # A log axis has no place for a part with no positives.
+            plots.reliability(predicted[shown], seen[shown], axes, name or None)
+        shares = np.concatenate([values for pair in lines.values() for values in pair])
+        for name in "xy" if is_log else "":
+            _log_axis(axes, name, shares[shares > 0].min() / 1.5, min(shares.max() * 1.5, 1.02))
+        return _svg(axes)
 
 
-def _roc(models: Models, axes: Any) -> None:
-    least = max(min(each.base_rate for each in models.values()) / 10, 1e-9) if _is_rare(models) else 0
-    chance = np.geomspace(least, 1, 50) if least else [0, 1]
-    axes.plot(chance, chance, "--", color=_GUIDE, linewidth=1)
-    for name, each in models.items():
-        false, true, _ = _formulas.roc_curve(*each)
-        axes.plot(
-            *_thinned(false, true, np.log(np.maximum(false, least)) if least else false), **_LINES[name]
-        )
-    if least:
-        _log_axis(axes, "x", least, 1)
-    _legend(axes)
+def _stairs(axes: Axes, name: str, shares: Array, bins: Array, colour: str, label: str) -> None:
+    is_filled = name != "candidate"
+    alpha = (0.25 if name else 0.5) if is_filled else 1
+    axes.stairs(
+        shares, bins, color=colour, label=label, fill=is_filled, alpha=alpha, lw=1.5 * (not is_filled)
+    )
 
 
-def _precision_recall(models: Models, axes: Any) -> None:
-    rate, greatest = min(each.base_rate for each in models.values()), 0.0
-    axes.axhline(rate, linestyle="--", color=_GUIDE, linewidth=1, label="base rate")
-    for name, each in models.items():
-        precision, recall = (values[:-1] for values in _formulas.pr_curve(*each)[:2])
-        axes.plot(*_thinned(recall, precision, recall), **_LINES[name])
-        greatest = max(greatest, precision.max())
-    axes.set(xlim=(-0.02, 1.02), ylim=(0, None))
-    if _is_rare(models):
-        _log_axis(axes, "y", rate / 2, min(2 * greatest, 1.1))
-    _legend(axes)
-
-
-def _calibration(models: Models, axes: Any) -> None:
-    tenths = {name: each.tenths() for name, each in models.items()}
-    shares = np.concatenate([values for pair in tenths.values() for values in pair])
-    least = shares[shares > 0].min() / 1.5 if _is_rare(models) else 0
-    top = min(shares.max() * (1.5 if least else 1.08), 1.02)
-    axes.plot([least, top], [least, top], "--", color=_GUIDE, linewidth=1, label="calibrated")
-    for name, (predicted, seen) in tenths.items():
-        shown = seen >= least  # A log axis has no place for a tenth with no positives.
-        style = {**_LINES[name], "label": name or "tenths of the rows"}
-        axes.plot(predicted[shown], seen[shown], "o-", markersize=4, **style)
-    for name in "xy" if least else "":
-        _log_axis(axes, name, least, top)
-    _legend(axes)
-
-
-def _distribution(models: Models, axes: Any) -> None:
-    odds = {name: np.log(each.middles / (1 - each.middles)) for name, each in models.items()}
-    used = np.concatenate([odds[name][each.pos + each.neg > 0] for name, each in models.items()])
+def scores(models: Mapping[str, tuple[Array, Array, Array]]) -> str:
+    """Each model gives some scores, and the weight of the positives and of the negatives at each."""
+    odds = {name: np.log(p / (1 - p)) for name, (p, _, _) in models.items()}
+    used = np.concatenate([odds[name][pos + neg > 0] for name, (_, pos, neg) in models.items()])
     bins = np.linspace(used.min() - 0.01, used.max() + 0.01, 41)
-    for name, each in models.items():
-        for weights, colour, kind in ((each.neg, _NEGATIVE, "negatives"), (each.pos, _POSITIVE, "positives")):
-            shares = np.histogram(odds[name], bins, weights=weights / weights.sum())[0]
-            style = (
-                {"linewidth": 1.5} if name == "candidate" else {"fill": True, "alpha": 0.25 if name else 0.5}
-            )
-            axes.stairs(shares, sigmoid(bins), color=colour, label=f"{name} {kind}".strip(), **style)
-    _odds_axis(axes, *sigmoid(bins[[0, -1]]))
-    axes.set_ylim(0, axes.get_ylim()[1] * (1.25 if len(models) > 1 else 1))
-    axes.legend(ncols=len(models))
+    with _new_axes(models, xlabel="score, on a log-odds scale", ylabel="share of the class") as axes:
+        for name, (_, pos, neg) in models.items():
+            for weights, colour, kind in ((neg, _BLUE, "negatives"), (pos, _ORANGE, "positives")):
+                shares = np.histogram(odds[name], bins, weights=weights / weights.sum())[0]
+                _stairs(axes, name, shares, sigmoid(bins), colour, f"{name} {kind}".strip())
+        _odds_axis(axes, *sigmoid(bins[[0, -1]]))
+        axes.set_ylim(0, axes.get_ylim()[1] * (1.25 if len(models) > 1 else 1))
+        axes.legend(ncols=len(models))
+        return _svg(axes)
 
 
-def charts(models: Models) -> Iterator[tuple[str, str]]:
-    """Yield the title and the SVG of each chart. Both classes must have rows."""
-    log = ", on a log scale" if _is_rare(models) else ""
-    for title, draw, x_label, y_label in (
-        ("ROC curve", _roc, f"false positive rate{log}", "true positive rate"),
-        ("Precision and recall", _precision_recall, "recall", f"precision{log}"),
-        ("Calibration", _calibration, f"mean score{log}", f"share of positives{log}"),
-        ("Score distribution", _distribution, "score, on a log-odds scale", "share of the class"),
-    ):
-        yield title, svg(partial(draw, models), x_label, y_label)
+def residuals(shares: Mapping[str, Array], bins: Array) -> str:
+    with _new_axes(shares, xlabel="prediction minus label", ylabel="share of the rows") as axes:
+        for name, own in shares.items():
+            _stairs(axes, name, own, bins, _COLOURS[name], name)
+        axes.axvline(0, linestyle=":", color="black", linewidth=1)
+        return _svg(axes)
+
+
+def residuals_by_prediction(models: Mapping[str, tuple[Array, Array, Array]]) -> str:
+    """Each model gives the mean prediction of some parts of the rows, and their residuals' mean and deviation."""
+    with _new_axes(models, xlabel="prediction", ylabel="prediction minus label: mean ± deviation") as axes:
+        axes.axhline(0, linestyle=":", color="black", linewidth=1)
+        for name, (predicted, mean, deviation) in models.items():
+            axes.errorbar(predicted, mean, deviation, fmt="o-", markersize=4, elinewidth=0.7, label=name)
+        return _svg(axes)
+
+
+def side_by_side(names: Sequence[str], models: Mapping[str, Sequence[float]]) -> str:
+    """Draw a bar for each of the figures named, and each model."""
+    with _new_axes(models) as axes:
+        height = 0.8 / len(models)
+        for place, (name, values) in enumerate(models.items()):
+            places = np.arange(len(names)) + (place + 0.5) * height - 0.4
+            drawn = axes.barh(places, np.where(np.isfinite(values), values, np.nan), height, label=name)
+            axes.bar_label(drawn, fmt="%.3g", padding=2, fontsize=7)
+        axes.set_yticks(range(len(names)), names)
+        axes.invert_yaxis()
+        axes.margins(x=0.1)
+        axes.grid(visible=False, axis="y")
+        if len(models) > 1:
+            axes.legend(ncols=len(models), loc="lower center", bbox_to_anchor=(0.5, 1))
+        return _svg(axes)
+
+
+def by_step(steps: Array, values: Array, band: Sequence[Array]) -> str:
+    with _new_axes({}, xlabel="step") as axes:
+        if band:
+            axes.fill_between(steps, band[0], band[1], color=_BLUE, alpha=0.2, linewidth=0)
+        axes.plot(steps, values, ".-" if len(steps) < 50 else "-", linewidth=1.3, gid="values")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        return _svg(axes)

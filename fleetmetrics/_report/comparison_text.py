@@ -43,7 +43,9 @@ def _table(comparison: Comparison, title: str, rows: list[Difference], is_of_sli
     return columns(shown, left=1 + any(table["verdict"]))
 
 
-def as_table(comparison: Comparison, room: int) -> str:
+def as_table(comparison: Comparison, whole: Comparison, left_out: list[str], room: int) -> str:
+    """`whole` has every figure, so that the verdict is the same whichever are shown."""
+
     def paragraph(text: str) -> str:
         return (
             textwrap.fill(printable(text), max(room, 40), break_long_words=False, break_on_hyphens=False)
@@ -51,19 +53,22 @@ def as_table(comparison: Comparison, room: int) -> str:
         )
 
     main, others = layout.overall(comparison)
-    pieces = [paragraph(layout.answer(comparison, main).sentence)]
+    verdict = layout.answer(whole, layout.overall(whole)[0]).sentence
+    pieces = ["".join(map(paragraph, [verdict, *left_out]))]
     if main:
-        pieces.append(_table(comparison, "figure", main))
+        pieces.append(_table(whole, "figure", main))
+    if seen := comparison.what_could_be_seen(main):
+        pieces[0] += paragraph(seen)
     for ranking in layout.slice_rankings(comparison, _MOST_SLICES):
         of = f" of {ranking.metric}" if ranking.metric else ""
         caption = paragraph(f"The slices{of} whose {ranking.figure} changed most ({ranking.caption()}):")
-        pieces.append(caption + _table(comparison, "slice", ranking.top, is_of_slices=True))
-    if tests := len(comparison.slice_tests):
+        pieces.append(caption + _table(whole, "slice", ranking.top, is_of_slices=True))
+    if tests := len(whole.slice_tests):
         pieces.append(
             paragraph(f"A slice's verdict allows for the {tests:,} tests made. Its interval and p do not.")
         )
     if others:
-        pieces.append(_table(comparison, "other figures" if main else "figure", others))
+        pieces.append(_table(whole, "other figures" if main else "figure", others))
     if notes := comparison.notes():
         pieces.append("".join(paragraph(f"{note}.") for note in notes))
     return "\n".join(pieces)

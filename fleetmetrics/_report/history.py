@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
-from .._types import Figures
+from .._base.types import Figures
 from .text import csv_text, matrix
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from .._errors import listed
+from .._base.errors import listed
 from .._figures.comparison import BETTER, UNCLEAR, UNTESTED, WORSE, Comparison, is_tested
 from .._figures.differences import Difference
 
@@ -38,6 +38,10 @@ def without_repeats(
     return {metric: kept[metric] for metric in figures if metric in kept}
 
 
+def slice_name(metric: str, key: str | None) -> str:
+    return f"{metric} {key}" if metric else str(key)
+
+
 def headlines(main: list[list[T]]) -> list[T]:
     """Choose among each metric's main figures, so that the page opens with only a few."""
     main = [own for own in main if own][:_MOST_HEADLINES]
@@ -64,8 +68,10 @@ def overall(comparison: Comparison) -> tuple[list[Difference], list[Difference]]
 
 class Answer(NamedTuple):
     sentence: str
-    #: "better", "worse", "mixed" or "unclear".
+    #: "better", "worse", "mixed", or "" for none of these.
     tone: str
+    #: The metric and the key of each slice that is clearly worse, the worst first.
+    worse_slices: Sequence[tuple[str, str | None]]
 
 
 def answer(comparison: Comparison, main: Iterable[Difference]) -> Answer:
@@ -78,21 +84,19 @@ def answer(comparison: Comparison, main: Iterable[Difference]) -> Answer:
         sentence = f"The candidate is {', and '.join(found)}."
     elif UNCLEAR in names:
         sentence = "There is no clear difference between the candidate and the baseline."
-    elif any(each.p is not None for each in comparison.differences):
-        sentence = "No verdict can be given, since no main figure has an interval."
     else:
-        sentence = "No verdict can be given without error bars. Wrap both jobs' metrics in fm.ErrorBars."
+        sentence = comparison.why_no_verdict()
     if UNTESTED in names and len(names) > 1:
         sentence += f" There is no interval for {listed(names[UNTESTED], 6)}."
-    worse = {
-        (each.metric, each.slice) for each in comparison.slice_tests if comparison.verdict(each) == WORSE
-    }
+    ranked = (each for ranking in slice_rankings(comparison, None) for each in ranking.top)
+    flagged = (each for each in ranked if comparison.verdict(each) == WORSE)
+    worse = list(dict.fromkeys((each.metric, each.slice) for each in flagged))
     if worse:
-        sentence += f" It is clearly worse in {len(worse):,} slice{'s' * (len(worse) > 1)}."
+        sentence += f" It is clearly worse in {len(worse):,} slice{'s' * (len(worse) > 1)}: "
+        sentence += f"{listed([slice_name(*each) for each in worse], 3)}."
     is_good, is_bad = BETTER in names, WORSE in names or bool(worse)
-    return Answer(
-        sentence, "mixed" if is_good and is_bad else BETTER if is_good else WORSE if is_bad else "unclear"
-    )
+    tone = "mixed" if is_good and is_bad else BETTER if is_good else WORSE if is_bad else ""
+    return Answer(sentence, tone, worse)
 
 
 class SliceRanking(NamedTuple):
@@ -116,7 +120,7 @@ def _place(comparison: Comparison, each: Difference) -> tuple[int, float]:
     return {WORSE: 0, UNTESTED: 3}.get(verdict, 1), 0 if math.isnan(each.diff) else -abs(each.diff)
 
 
-def slice_rankings(comparison: Comparison, most: int) -> list[SliceRanking]:
+def slice_rankings(comparison: Comparison, most: int | None) -> list[SliceRanking]:
     """Rank each metric's slices by its first main figure, and by another where that has more to tell."""
     series: dict[str, dict[str, list[Difference]]] = defaultdict(lambda: defaultdict(list))
     for each in comparison.differences:
@@ -133,6 +137,24 @@ def slice_rankings(comparison: Comparison, most: int) -> list[SliceRanking]:
                 rankings.append(SliceRanking(metric, figure, top, len(own[figure]), len(flags)))
                 told |= flags
     return rankings
+
+
+def left_out(figures: Mapping[str, Mapping[str, float]]) -> list[str]:
+    """Say which rows the figures are not of. They are given under words for each metric or model."""
+    whose: dict[str, list[str]] = defaultdict(list)
+    for name, own in figures.items():
+        if omitted := own.get("omitted"):
+            whose[f"{omitted:,} of {omitted + own.get('count', 0):,} rows were skipped as invalid"].append(
+                name
+            )
+        if (skipped := own.get("groups_skipped")) and "mrr" in own:
+            whose[f"{skipped:,} list(s) with no relevant item are in no figure"].append(name)
+        elif skipped:
+            whose[f"{skipped:,} group(s) with only one class are not in gauc or uauc"].append(name)
+    return [
+        f"{text}." if len(names) == len(figures) else f"{listed(names, 5)}: {text}."
+        for text, names in whose.items()
+    ]
 
 
 def interval_name(confidences: Iterable[float | None]) -> str:

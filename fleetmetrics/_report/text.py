@@ -6,18 +6,23 @@ import csv
 import io
 import json
 import math
+import re
 import unicodedata
 from collections.abc import Iterator
 
-from .._types import Figures
-from .summary import Summary, bounds_of, without_bounds
+from .._base.types import Figures
+from .overview import Overview, bounds_of, without_bounds
 
 _BAR = 20
+#: Where a spreadsheet would start a formula. In many countries it cuts a line at semicolons, whatever the quotes.
+_FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"\u200b-\u200f\u2060\ufeff]*[=+\-@])""")
+#: What moves a cursor, ends a line, turns the rest of a line round, or cannot be encoded.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
     """Control characters are shown as escapes, so that no name can steer a terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def number(value: float | None) -> str:
@@ -32,9 +37,7 @@ def as_json(figures: Figures) -> str:
 
 
 def csv_text(text: str) -> str:
-    shown = printable(text)
-    is_formula = shown.lstrip().startswith(("=", "+", "-", "@"))  # A spreadsheet would run it.
-    return "'" * is_formula + shown
+    return _FORMULA.sub("'", printable(text))
 
 
 def as_csv(figures: Figures) -> str:
@@ -47,7 +50,8 @@ def as_csv(figures: Figures) -> str:
 
 
 def _width(text: str) -> int:
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+    seen = (each for each in text if unicodedata.category(each) not in ("Mn", "Me", "Cf"))
+    return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in seen)
 
 
 def _padded(cells: list[str], left: bool = False) -> list[str]:
@@ -78,8 +82,8 @@ def matrix(title: str, rows: dict[str, Figures], names: list[str], room: int) ->
     yield _lines(piece)
 
 
-def _rank_rows(summary: Summary) -> Iterator[str]:
-    ranks = [rank for rank in summary.rows_by_rank() if rank.rows is not None]
+def _rank_rows(overview: Overview) -> Iterator[str]:
+    ranks = [rank for rank in overview.rows_by_rank() if rank.rows is not None]
     if ranks:
         most = max(rank.rows or 1 for rank in ranks)
         yield _lines(
@@ -94,8 +98,8 @@ def _rank_rows(summary: Summary) -> Iterator[str]:
         )
 
 
-def _overall(summary: Summary) -> str:
-    figures, names = summary.overall, without_bounds(summary.overall)
+def _overall(overview: Overview) -> str:
+    names = without_bounds(figures := overview.named_for_readers())
     table = [["figure", *names], ["value", *(number(figures[name]) for name in names)]]
     if len(names) < len(figures):
         bounds = [bounds_of(figures, name) for name in names]
@@ -104,22 +108,22 @@ def _overall(summary: Summary) -> str:
             None if low is None else figures.get(f"{n}_stderr")
             for n, (low, _) in zip(names, bounds, strict=True)
         )
-        table += [[summary.interval_name(), *spans], ["stderr", *map(number, errors)]]
+        table += [[overview.interval_name(), *spans], ["stderr", *map(number, errors)]]
     return columns(table, left=1)
 
 
-def as_table(summary: Summary, per_rank: bool, room: int) -> str:
-    overall = summary.overall
-    pieces = [_overall(summary)]
-    for path, rows in summary.slices.items():
+def as_table(overview: Overview, per_rank: bool, room: int) -> str:
+    overall = overview.overall
+    pieces = [_overall(overview)]
+    for path, rows in overview.slices.items():
         first = next(iter(rows.values()))
         implied = {name for name in first.keys() - without_bounds(first) if name.endswith("_stderr")}
         names = sorted((name for name in first if name not in implied), key=lambda name: name != "count")
         pieces += matrix(path or "slice", rows, names, room)
-    if notes := summary.table.notes():
+    if notes := overview.table.notes():
         pieces.append("".join(f"{printable(note)}.\n" for note in notes))
     if per_rank:
-        rows = {str(rank): own for rank, own in summary.by_rank.items()}
+        rows = {str(rank): own for rank, own in overview.by_rank.items()}
         names = [name for name in overall if name != "missing_ranks"]
-        pieces += [*_rank_rows(summary), *matrix("rank", rows, names, room)]
+        pieces += [*_rank_rows(overview), *matrix("rank", rows, names, room)]
     return "\n".join(pieces)

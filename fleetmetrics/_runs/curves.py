@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._types import Array
+from .._base.types import Array
 
 _BAND = ("_low", "_high")
 

@@ -1,4 +1,4 @@
-"""The bytes of a run's files, as docs/runs.md describes them."""
+"""The bytes of a run's files, as docs/run-files.md describes them."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ import re
 import struct
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zlib import crc32
 
-from .._errors import InputError
+from .._base.errors import InputError
 from .._figures.table import Table
 
 VERSION = 1
@@ -23,9 +23,12 @@ _FILE_NAME = re.compile(r"(\d+)-[0-9a-f]+" + re.escape(SUFFIX))
 #: The mark, the CRC-32 of all that follows it, the kind, and the payload's size.
 FRAME = struct.Struct("<4sI4sI")
 MARK = b"\xf1\xeeFM"
-NAMES, ENTRY, END = b"name", b"step", b"stop"
+HOLD, NAMES, ENTRY, CONFIG, END = b"hold", b"name", b"step", b"conf", b"stop"
 #: The step, the time, and the numbers of spans and of ranks.
 ENTRY_HEAD = struct.Struct("<qdII")
+#: An entry's last word, which the first release did not write.
+FLAGS = struct.Struct("<Q")
+RESET = 1
 #: Every frame and every number starts at a multiple of this.
 WORD = 8
 
@@ -33,7 +36,7 @@ WORD = 8
 Kind = tuple[str, str]
 
 
-class Figure(NamedTuple):
+class FigureName(NamedTuple):
     """What a value is the value of."""
 
     #: The flat name, as `fleet.compute` gives it.
@@ -49,18 +52,20 @@ class Figure(NamedTuple):
         return self.metric, self.figure
 
 
-class Entry(NamedTuple):
+class RunEntry(NamedTuple):
     step: int
     time: float
-    figures: Sequence[Figure]
+    figures: Sequence[FigureName]
     values: Sequence[int | float]
     #: For each rank, its rows, and the seconds by which it came after the first. NaN where that is unknown.
     rows: Sequence[float] = ()
     lateness: Sequence[float] = ()
+    #: Whether the call emptied the metrics, so that the next entry has other rows.
+    reset: bool = False
 
 
-def figures_of(table: Table) -> list[Figure]:
-    return [Figure(*each[:4]) for each in table]
+def figures_of(table: Table) -> list[FigureName]:
+    return [FigureName(*each[:4]) for each in table]
 
 
 def frame(kind: bytes, payload: bytes) -> bytes:
@@ -68,12 +73,12 @@ def frame(kind: bytes, payload: bytes) -> bytes:
     return MARK + struct.pack("<I", crc32(checked)) + checked
 
 
-def json_frame(kind: bytes, value: Any) -> bytes:
+def json_frame(kind: bytes, value: object) -> bytes:
     text = json.dumps(value, separators=(",", ":")).encode()
     return frame(kind, text + b" " * (-len(text) % WORD))
 
 
-def folder_path(run: Any) -> str:
+def folder_path(run: object) -> str:
     if not isinstance(run, (str, os.PathLike)) or not isinstance(os.fspath(run), str) or run == "":
         raise InputError(f"run is {run!r}. It must be the path of a folder.")
     return os.fspath(run)

@@ -14,22 +14,28 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from .._errors import StatFileError
-from .._types import Array
+from .._base.errors import StatFileError
+from .._base.types import Array
+from .._statfile.locks import LockOwner
+from .config import Config
 from .encoder import Encoder
 from .format import (
     ANY_OPENING,
+    CONFIG,
     END,
     ENTRY,
     ENTRY_HEAD,
+    FLAGS,
     FRAME,
+    HOLD,
     NAMES,
     OPENING,
+    RESET,
     VERSION,
     WORD,
-    Entry,
-    Figure,
+    FigureName,
     Kind,
+    RunEntry,
 )
 from .frames import is_unfinished, whole_frames
 
@@ -37,13 +43,30 @@ _BATCH_BYTES = 2**22
 _MALFORMED = (ValueError, KeyError, TypeError, IndexError, RecursionError, struct.error)
 
 
-class Layout(NamedTuple):
+class EntryLayout(NamedTuple):
     """Which figures an entry holds."""
 
     #: Rows of a first number and a count.
     spans: Array
     size: int
     kinds: frozenset[Kind]
+
+
+class Hold(NamedTuple):
+    """Who writes the file, and which kinds of figure no other process may record meanwhile."""
+
+    time: float
+    owner: LockOwner
+    kinds: frozenset[Kind]
+    #: False on a file system that has no locks.
+    is_locked: bool
+
+
+def _hold(payload: bytes) -> Hold:
+    note = json.loads(payload)
+    owner = LockOwner(str(note["host"]), int(note["pid"]), str(note["job"]), int(note["restarts"]))
+    kinds = frozenset((str(metric), str(figure)) for metric, figure in note["kinds"])
+    return Hold(float(note["time"]), owner, kinds, bool(note["locked"]))
 
 
 class Ending(NamedTuple):
@@ -62,8 +85,12 @@ class Segment:
     def __init__(self, path: Path, content: bytes | None = None) -> None:
         self.path, self._content = path, content
         self.steps, self.times, self.layout_of = array("q"), array("d"), array("q")
-        self.layouts: list[Layout] = []
-        self.figures: dict[int, Figure] = {}
+        #: 1 for an entry that was recorded with `reset=True`, 0 for another, and -1 if the file does not say.
+        self.resets = array("b")
+        self.config: Config = {}
+        self.layouts: list[EntryLayout] = []
+        self.figures: dict[int, FigureName] = {}
+        self.hold: Hold | None = None
         self.ending: Ending | None = None
         #: Bytes that have been taken in, or given up as damaged.
         self.consumed = 0
@@ -77,7 +104,7 @@ class Segment:
         self._seen: tuple[int, int] | None = None
 
     @classmethod
-    def of_entries(cls, path: Path, entries: Sequence[Entry]) -> Segment:
+    def of_entries(cls, path: Path, entries: Sequence[RunEntry]) -> Segment:
         segment = cls(path, OPENING + b"".join(map(Encoder().encode, entries)))
         with segment._opened() as stream:
             segment._scan(stream, stream.seek(0, os.SEEK_END))
@@ -90,6 +117,11 @@ class Segment:
                 yield stream
         except OSError as error:
             raise StatFileError(f"{self.path} cannot be read: {error.strerror}.") from error
+
+    @property
+    def size(self) -> int:
+        """The bytes that the file had when it was last read."""
+        return self._seen[0] if self._seen else 0
 
     @property
     def problem(self) -> str | None:
@@ -123,6 +155,10 @@ class Segment:
                     self._add_entry(offset + FRAME.size, payload)
                 elif kind == NAMES:
                     self._add_names(payload)
+                elif kind == HOLD:
+                    self.hold = _hold(payload)
+                elif kind == CONFIG:
+                    self.config = {**self.config, **json.loads(payload)}
                 elif kind == END:
                     note = json.loads(payload)
                     self.ending = Ending(float(note["time"]), note["error"] and str(note["error"]))
@@ -148,7 +184,7 @@ class Segment:
     def _add_names(self, payload: bytes) -> None:
         names = json.loads(payload)
         for number, (name, metric, key, figure, kind, *_) in enumerate(names["figures"], names["first"]):
-            self.figures[number] = Figure(
+            self.figures[number] = FigureName(
                 str(name), str(metric), key if key is None else str(key), str(figure)
             )
             self._named.setdefault(name, []).append(number)
@@ -162,8 +198,11 @@ class Segment:
         number = self._layout_numbers.get(key)
         if number is None:
             number = self._add_layout(key, words)
-        if self.layouts[number].size > words:
+        if (spare := words - self.layouts[number].size) < 0:
             raise ValueError("the entry is shorter than its figures")
+        self.resets.append(
+            FLAGS.unpack_from(payload, len(payload) - WORD * spare)[0] & RESET if spare else -1
+        )
         self.steps.append(step)
         self.times.append(time)
         self.layout_of.append(number)
@@ -176,7 +215,7 @@ class Segment:
         if (size := int(spans[:, 1].sum())) > words:
             raise ValueError("the entry is shorter than its figures")
         kinds = frozenset(self.figures[number].kind for number in _numbers(spans).tolist())
-        self.layouts.append(Layout(spans, size, self._kinds.setdefault(kinds, kinds)))
+        self.layouts.append(EntryLayout(spans, size, self._kinds.setdefault(kinds, kinds)))
         return self._layout_numbers.setdefault(key, len(self.layouts) - 1)
 
     def _read(self, stream: BinaryIO, entry: int, first_word: int, words: int) -> bytes:
@@ -185,7 +224,7 @@ class Segment:
             raise StatFileError(f"{self.path} was cut short while it was being read.")
         return data
 
-    def entries(self, chosen: Sequence[int]) -> Iterator[Entry]:
+    def entries(self, chosen: Sequence[int]) -> Iterator[RunEntry]:
         """Entries with the same figures share one list of them."""
         last = None
         with self._opened() as stream:
@@ -195,7 +234,7 @@ class Segment:
                     figures = [self.figures[number] for number in numbers]
                     codes = struct.Struct("<" + "".join("dq"[number in self._integers] for number in numbers))
                 values = codes.unpack(self._read(stream, entry, 0, layout.size))
-                yield Entry(self.steps[entry], self.times[entry], figures, values)
+                yield RunEntry(self.steps[entry], self.times[entry], figures, values)
 
     def ranks(self, entry: int) -> Array:
         """Two rows: each rank's rows, and its lateness."""

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 
 import numpy as np
 
-from .._types import INT64_MAX, Array
-from .format import Entry, Figure, Kind
+from .._base.types import INT64_MAX, Array
+from .config import Config
+from .format import FigureName, Kind, RunEntry
 from .segment import Segment
 
 
-def _superseded(steps: Array, writers: Array) -> Array:
-    """A new writer, or a step that goes back, supersedes what came before it from that step on."""
-    restarts = np.r_[False, (steps[1:] < steps[:-1]) | (writers[1:] != writers[:-1])]
+def _superseded(steps: Array, writers: Array, is_strict: Array) -> Array:
+    """A new writer, or a step that goes back, supersedes what came before it from that step on.
+
+    A strict writer repeats a step only after a resume, so there that counts as going back.
+    """
+    goes_back = np.where(is_strict[1:], steps[1:] <= steps[:-1], steps[1:] < steps[:-1])
+    restarts = np.r_[False, goes_back | (writers[1:] != writers[:-1])]
     lowest_to_come = np.minimum.accumulate(np.r_[steps[restarts], INT64_MAX][::-1])[::-1]
     attempt = np.cumsum(restarts)
     return (attempt < attempt[-1]) & (steps >= lowest_to_come[attempt])
@@ -41,27 +47,51 @@ class Timeline:
         self.track_kinds = list(numbered)
         steps, track = _joined([each.steps for each in segments], np.int64), _joined(tracks, np.int64)
         writer = np.repeat(np.arange(len(segments)), self.sizes).astype(np.int64)
-        kept = np.flatnonzero(~self._find_superseded(steps, writer, track))
+        is_strict = np.array([each.hold is not None for each in segments], bool)[writer]
+        left = self._tracks_left(steps, writer, track, is_strict)
+        kept = np.flatnonzero(left >= 0)
         kept = kept[np.argsort(steps[kept], kind="stable")]
-        self.steps, self.track, self.writer = steps[kept], track[kept], writer[kept]
+        self.steps, self.track, self.writer = steps[kept], left[kept], writer[kept]
+        #: Whether some of the entry's figures are superseded.
+        self._is_cut = self.track != track[kept]
         self.times = _joined([each.times for each in segments], np.float64)[kept]
+        #: 1 for an entry that was recorded with `reset=True`, 0 for another, and -1 if its file does not say.
+        self.resets = _joined([each.resets for each in segments], np.int8)[kept]
+        #: The settings that `fleet.record` was given. Of each, the last value counts.
+        self.config: Config = {name: value for each in segments for name, value in each.config.items()}
         #: The entry's number within its writer's segment.
         self.place = kept - np.cumsum([0, *self.sizes])[self.writer]
 
-    def _find_superseded(self, steps: Array, writer: Array, track: Array) -> Array:
-        """Only entries that share a figure supersede each other, so two scopes may count steps differently."""
-        superseded = np.zeros(len(steps), bool)
+    def _tracks_left(self, steps: Array, writer: Array, track: Array, is_strict: Array) -> Array:
+        """Give each entry the track of those of its figures that stand, or -1 if none does.
+
+        Each kind of figure is superseded by itself, so two scopes may count steps differently.
+        """
+        holders: dict[Kind | None, list[int]] = defaultdict(list)
         for number, kinds in enumerate(self.track_kinds):
-            shares = np.array([other == kinds or not other.isdisjoint(kinds) for other in self.track_kinds])
-            if len(rivals := np.flatnonzero(shares[track])):
-                superseded[rivals] |= _superseded(steps[rivals], writer[rivals]) & (track[rivals] == number)
-        return superseded
+            for kind in kinds or [None]:
+                holders[kind].append(number)
+        groups: dict[tuple[int, ...], set[Kind | None]] = defaultdict(set)
+        for kind, numbers in holders.items():
+            groups[tuple(numbers)].add(kind)
+        left, numbered = track.copy(), {kinds: number for number, kinds in enumerate(self.track_kinds)}
+        for tracks, group in groups.items():
+            if len(rivals := np.flatnonzero(np.isin(track, tracks))):
+                hit = rivals[_superseded(steps[rivals], writer[rivals], is_strict[rivals])]
+                was = left[hit]
+                for number in np.unique(was).tolist():
+                    rest = self.track_kinds[number] - group
+                    if rest and rest not in numbered:
+                        numbered[rest] = len(self.track_kinds)
+                        self.track_kinds.append(rest)
+                    left[hit[was == number]] = numbered[rest] if rest else -1
+        return left
 
     def __len__(self) -> int:
         return len(self.steps)
 
     @cached_property
-    def figures(self) -> dict[str, Figure]:
+    def figures(self) -> dict[str, FigureName]:
         """The figures by name, in order of first appearance. A slice may be in superseded entries alone."""
         kinds = {kind for track in np.unique(self.track) for kind in self.track_kinds[track]}
         recorded = (figure for each in self.segments for figure in list(each.figures.values()))
@@ -78,12 +108,12 @@ class Timeline:
         own = np.flatnonzero(self.writer == self.writer[np.argmax(self.times)])
         return int(own[np.argmax(self.place[own])])
 
-    def latest_values(self) -> dict[Figure, int | float]:
+    def latest_values(self) -> dict[FigureName, int | float]:
         """The newest entry, with the last word of its writer on each kind of figure that it lacks."""
         own = np.flatnonzero(self.writer == self.writer[self.newest()])
         own = own[np.argsort(-self.place[own], kind="stable")]
         lasts = own[np.sort(np.unique(self.track[own], return_index=True)[1])]
-        latest: dict[Figure, int | float] = {}
+        latest: dict[FigureName, int | float] = {}
         seen: set[Kind] = set()
         for track, entry in zip(self.track[lasts], self.entries(lasts), strict=True):
             pairs = zip(entry.figures, entry.values, strict=True)
@@ -91,7 +121,19 @@ class Timeline:
             seen |= self.track_kinds[track]
         return latest
 
-    def entries(self, chosen: Array | slice = slice(None)) -> Iterator[Entry]:
+    def entries(self, chosen: Array | slice = slice(None)) -> Iterator[RunEntry]:
+        cuts = np.where(self._is_cut[chosen], self.track[chosen], -1).tolist()
+        for track, entry in zip(cuts, self._whole_entries(chosen), strict=True):
+            if track < 0:
+                yield entry
+            else:
+                kinds = self.track_kinds[track]
+                pairs = [
+                    pair for pair in zip(entry.figures, entry.values, strict=True) if pair[0].kind in kinds
+                ]
+                yield entry._replace(figures=[pair[0] for pair in pairs], values=[pair[1] for pair in pairs])
+
+    def _whole_entries(self, chosen: Array | slice) -> Iterator[RunEntry]:
         pairs = zip(self.writer[chosen].tolist(), self.place[chosen].tolist(), strict=True)
         for writer, own in groupby(pairs, key=lambda pair: pair[0]):
             yield from self.segments[writer].entries([place for _, place in own])
@@ -105,4 +147,8 @@ class Timeline:
         for writer in np.unique(self.writer[chosen]):
             own = np.flatnonzero(self.writer[chosen] == writer)
             table[:, own] = self.segments[writer].values(names, self.place[chosen[own]])
+        for track in np.unique(self.track[chosen][self._is_cut[chosen]]):
+            kinds = self.track_kinds[track]
+            gone = [name not in self.figures or self.figures[name].kind not in kinds for name in names]
+            table[np.ix_(np.array(gone, bool), self.track[chosen] == track)] = np.nan
         return table

@@ -2,44 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from importlib.resources import files
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from flask import Flask, Response, abort, request, send_file
+from flask import Flask, Response, abort, request
 from prometheus_client import generate_latest
 
-from .._errors import FleetMetricsError, InputError
+from .. import FleetMetricsError, InputError
 from .._jobs import history
 from .._report.history import as_json
 from .._runs.timeline import Timeline
-from . import access, charts, ranks, slices
-from .columns import Columns
+from . import access, charts, ranks, runs, search, slices
+from .columns import ColumnCache
 from .prometheus import Scrape
-from .status import status_of
 from .watching import Runs
 
 _HEADERS = {
-    # The chart library sets styles inline. Scripts come from this server alone.
-    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
 }
-_MOST_SHOWN = 1000
+_MOST_SHOWN, _MOST_SMOOTHING = 1000, 1000
+#: How many stretches a line has on a small chart, and on one of full size.
+_SMALL, _LARGE = 200, 1000
+_FEW_SLICES = 10
 
 
 class Settings(NamedTuple):
-    on_loopback: bool = True
-    token: str | None = None
+    #: None admits anyone on this host.
+    token: str | None
     stalled_after: float | None = None
     max_series: int = 5000
 
 
-def _steps() -> charts.Steps:
-    whole = charts.Steps()
-    return charts.Steps(
-        request.args.get("from", whole.first, float), request.args.get("to", whole.last, float)
+def _axis() -> charts.Axis:
+    whole, get = charts.Axis(), request.args.get
+    smoothing = min(get("smooth", 1, int), _MOST_SMOOTHING)
+    return charts.Axis(
+        get("x") == "time", get("from", whole.first, float), get("to", whole.last, float), smoothing
     )
 
 
@@ -48,17 +49,21 @@ def _most() -> int:
 
 
 def create_app(folders: Sequence[Path], settings: Settings) -> Flask:
-    app, runs, columns = Flask(__name__), Runs(folders), Columns()
+    app, watched, columns = Flask(__name__), Runs(folders), ColumnCache()
+    app.json.sort_keys = False  # type: ignore[attr-defined]  # Settings keep the order that the job gave them.
 
-    def read_all() -> dict[str, Timeline]:
-        return {name: run.read() for name, run in runs.by_name().items()}
+    def read_all(names: Iterable[str] | None = None) -> dict[str, Timeline]:
+        found = watched.by_name()
+        return {name: found[name].read() for name in (found if names is None else names) if name in found}
 
     def read(name: str) -> Timeline:
-        return (runs.by_name().get(name) or abort(404, "No run has that name. /api/runs lists them.")).read()
+        found = read_all([name])
+        return found[name] if found else abort(404, "No run has that name. /api/runs lists them.")
 
     @app.before_request
     def admit() -> Response | None:
-        return access.refusal(request, settings.on_loopback, settings.token)
+        # The page's scripts and styles are the same for everyone, and tell nothing of the runs.
+        return None if request.endpoint == "static" else access.refusal(request, settings.token)
 
     @app.after_request
     def add_headers(response: Response) -> Response:
@@ -73,10 +78,6 @@ def create_app(folders: Sequence[Path], settings: Settings) -> Flask:
     def page() -> Response:
         return app.send_static_file("index.html")
 
-    @app.get("/plotly.js")
-    def chart_library() -> Response:
-        return send_file(str(files("plotly") / "package_data" / "plotly.min.js"))
-
     @app.get("/metrics")
     def metrics() -> Response:
         scrape = Scrape(read_all(), settings.stalled_after, settings.max_series)
@@ -85,10 +86,18 @@ def create_app(folders: Sequence[Path], settings: Settings) -> Flask:
         return Response(text, content_type="text/plain; version=0.0.4; charset=utf-8")
 
     @app.get("/api/runs")
-    def run_list() -> list[dict[str, Any]]:
+    def run_list() -> list[dict[str, object]]:
         return [
-            {"name": name, **status_of(each, settings.stalled_after)._asdict()}
-            for name, each in read_all().items()
+            runs.described(name, timeline, runs.overview_of(timeline, settings.stalled_after))
+            for name, timeline in read_all().items()
+        ]
+
+    @app.get("/api/attention")
+    def attention() -> list[dict[str, object]]:
+        return [
+            {"run": name, **finding._asdict()}
+            for name, timeline in read_all().items()
+            for finding in runs.overview_of(timeline, settings.stalled_after).findings
         ]
 
     @app.get("/api/runs/<path:name>/history")
@@ -99,19 +108,44 @@ def create_app(folders: Sequence[Path], settings: Settings) -> Flask:
         names = history.chosen_names(timeline, request.args.getlist("only") or None)
         return Response(as_json(history.rows(timeline, names)), mimetype="application/json")
 
+    @app.get("/view/runs")
+    def run_view() -> dict[str, object]:
+        return runs.table(read_all(), request.args.getlist("column"), settings.stalled_after, columns)
+
     @app.get("/view/charts")
-    def chart_view() -> dict[str, Any]:
-        timelines = {name: read(name) for name in request.args.getlist("run")}
-        words, pinned = request.args.get("filter", ""), request.args.getlist("pin")
-        return charts.charts(timelines, words, pinned, _most(), _steps(), columns)
+    def small_charts() -> dict[str, object]:
+        timelines = read_all(request.args.getlist("run"))
+        figures = (figure for timeline in timelines.values() for figure in timeline.figures.values())
+        names = search.figure_names(figures, request.args.get("filter", ""))
+        shown = names[: _most()]
+        return {
+            "total": len(names),
+            "names": shown,
+            "lines": charts.lines(timelines, shown, _axis(), columns, _SMALL),
+        }
+
+    @app.get("/view/chart")
+    def large_chart() -> list[dict[str, object]]:
+        timelines = read_all(request.args.getlist("run"))
+        names = request.args.getlist("name")
+        return charts.lines(
+            timelines, names, _axis(), columns, _SMALL if len(names) > _FEW_SLICES else _LARGE
+        )
+
+    @app.get("/view/chart.csv")
+    def chart_as_csv() -> Response:
+        timelines = read_all(request.args.getlist("run"))
+        text = charts.as_csv(timelines, request.args.getlist("name"), _axis(), columns)
+        return Response(text, mimetype="text/csv", headers={"Content-Disposition": "attachment"})
 
     @app.get("/view/slices")
-    def slice_view() -> dict[str, Any]:
+    def slice_view() -> dict[str, object]:
         choice, words, sort = (request.args.get(name, "") for name in ("figure", "filter", "sort"))
-        return slices.table(read(request.args["run"]), slices.Query(choice, words, sort, _most()), _steps())
+        query = slices.SliceQuery(choice, words, sort, _most(), request.args.getlist("key"))
+        return slices.table(read(request.args["run"]), query, _axis())
 
     @app.get("/view/ranks")
-    def rank_view() -> dict[str, Any]:
+    def rank_view() -> dict[str, object]:
         return ranks.table(read(request.args["run"]))
 
     return app

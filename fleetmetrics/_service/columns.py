@@ -8,15 +8,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._base.types import Array
 from .._runs.segment import Segment
 from .._runs.timeline import Timeline
-from .._types import Array
 
 _MOST_BYTES = 192 * 2**20
 _NOTHING = np.empty(0)
 
 
-class Columns:
+class ColumnCache:
     def __init__(self) -> None:
         #: The least recently used first. A segment only grows, so what is kept never goes stale.
         self._kept: OrderedDict[tuple[Segment, str], Array] = OrderedDict()

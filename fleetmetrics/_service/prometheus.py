@@ -9,10 +9,11 @@ from functools import lru_cache
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from .._errors import StatFileError
-from .._runs.format import Figure
+from .. import StatFileError
+from .._runs.format import FigureName
 from .._runs.timeline import Timeline
-from .status import Status, status_of
+from .runs import overview_of
+from .status import Status
 
 _ABOUT_RUNS = {
     "step": "The step of the run's newest entry.",
@@ -21,10 +22,16 @@ _ABOUT_RUNS = {
     "run_finished": "1 if the run's job has exited normally.",
     "run_waiting": "1 if the run has no entries yet.",
     "run_damaged": "1 if some of the run cannot be read.",
+    "run_attention": "How many of the run's figures and slices need attention.",
     "series_dropped": "Figures that were left out to stay within --max-series.",
 }
+_ABOUT_FINDINGS = {
+    "attention": "1 for a figure or a slice that became worse, went NaN or lost its rows.",
+    "attention_since_step": "The step at which that began.",
+}
+_MOST_FINDINGS = 100
 #: The last two families below, and words that Prometheus's naming rules reserve or forbid.
-_TAKEN = {*_ABOUT_RUNS, "rows", "figure"}
+_TAKEN = {*_ABOUT_RUNS, *_ABOUT_FINDINGS, "rows", "figure"}
 _RESERVED = re.compile(
     r"(^|_)(count|sum|bucket|total|created|info)$|(^|_)(counter|gauge|summary|histogram|s|ms|us|ns|sec|b|[kmgtp]b|m|h|d"
     r"|\w*(amperes|bytes|celsius|grams|joules|kelvins?|meters|metres|seconds|volts|minutes|hours|days|weeks|fahrenheit"
@@ -49,7 +56,7 @@ def _label(text: str | None) -> str:
     return "" if text is None else text.encode(errors="backslashreplace").decode() or '""'
 
 
-def _by_worth(values: dict[Figure, int | float]) -> list[tuple[Figure, int | float]]:
+def _by_worth(values: dict[FigureName, int | float]) -> list[tuple[FigureName, int | float]]:
     """The overall figures, and then the slices, the largest first."""
     rows = {(each.metric, each.slice): value for each, value in values.items() if each.figure == "count"}
     return sorted(values.items(), key=lambda pair: (pair[0].slice is not None, -rows.get(pair[0][1:3], 0)))
@@ -64,7 +71,7 @@ def _shares(sizes: dict[str, int], room: int) -> dict[str, int]:
     return shares
 
 
-def _about_run(status: Status, dropped: int) -> dict[str, float | None]:
+def _about_run(status: Status, findings: int, dropped: int) -> dict[str, float | None]:
     return {
         "step": status.step,
         "last_record_timestamp_seconds": status.time,
@@ -72,14 +79,17 @@ def _about_run(status: Status, dropped: int) -> dict[str, float | None]:
         "run_finished": status.state == "finished",
         "run_waiting": status.state == "waiting",
         "run_damaged": bool(status.problems),
+        "run_attention": findings,
         "series_dropped": dropped,
     }
 
 
 class Scrape(Collector):
     def __init__(self, timelines: dict[str, Timeline], stalled_after: float | None, max_series: int) -> None:
-        self._statuses = {run: status_of(timeline, stalled_after) for run, timeline in timelines.items()}
-        self._latest: dict[str, dict[Figure, int | float]] = {run: {} for run in timelines}
+        overviews = {run: overview_of(timeline, stalled_after) for run, timeline in timelines.items()}
+        self._statuses = {run: each.status for run, each in overviews.items()}
+        self._findings = {run: each.findings for run, each in overviews.items()}
+        self._latest: dict[str, dict[FigureName, int | float]] = {run: {} for run in timelines}
         for run, timeline in timelines.items():
             try:
                 self._latest[run] = timeline.latest_values() if len(timeline) else {}
@@ -97,7 +107,8 @@ class Scrape(Collector):
             for name, text in _ABOUT_RUNS.items()
         }
         for run, status in self._statuses.items():
-            for name, value in _about_run(status, len(self._latest[run]) - self._shares[run]).items():
+            dropped = len(self._latest[run]) - self._shares[run]
+            for name, value in _about_run(status, len(self._findings[run]), dropped).items():
                 if value is not None:
                     families[name].add_metric([run], value)
         for name, series in self._figures().items():
@@ -111,7 +122,21 @@ class Scrape(Collector):
             families[name] = GaugeMetricFamily(f"fleetmetrics_{name}", text, labels=labels)
             for values, value in series.items():
                 families[name].add_metric(values, value)
-        return iter(families.values())
+        return iter([*families.values(), *self._attention()])
+
+    def _attention(self) -> list[GaugeMetricFamily]:
+        listed, since = (
+            GaugeMetricFamily(
+                f"fleetmetrics_{name}", text, labels=["run", "metric", "slice", "figure", "kind"]
+            )
+            for name, text in _ABOUT_FINDINGS.items()
+        )
+        for run, findings in self._findings.items():
+            for each in findings[:_MOST_FINDINGS]:
+                labels = run, _label(each.metric or None), _label(each.slice), _label(each.figure), each.kind
+                listed.add_metric(labels, 1)
+                since.add_metric(labels, each.since)
+        return [listed, since]
 
     def _figures(self) -> dict[str, dict[tuple[str, ...], float]]:
         families: dict[str, dict[tuple[str, ...], float]] = {}

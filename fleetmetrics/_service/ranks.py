@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from .._runs.timeline import Timeline
@@ -14,7 +12,7 @@ _RECENT_ENTRIES, _MOST_RANKS = 50, 32
 _NOTICEABLE_SECONDS = 0.01
 
 
-def table(timeline: Timeline) -> dict[str, Any]:
+def table(timeline: Timeline) -> dict[str, object]:
     """Means over the newest writer's recent entries, for the ranks that are latest."""
     if not len(timeline):
         return {"total": 0, "rows": []}

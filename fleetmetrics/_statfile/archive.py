@@ -8,26 +8,31 @@ import math
 import os
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TypeVar
 
 import numpy as np
 
-from .._errors import StatFileError
-from .._types import Array, Arrays
+from .._base.errors import StatFileError
+from .._base.signals import is_interruption
+from .._base.types import Array, Arrays
 from .drafts import clear_drafts, new_draft
+from .paths import NO_OBJECT_STORE, refuse_url, unreadable
+
+T = TypeVar("T")
 
 #: A file may expand to its own size and this much more.
 EXPANSION_BYTES = 2 * 2**30
 _NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
+_UNSUPPORTED = (*_NO_HARD_LINKS, errno.EINVAL, errno.ESPIPE)
 #: Listing a folder for each new file in it would take quadratic time.
 _last_cleared: list[Path] = []
 
 
 @lru_cache(maxsize=1024)
-def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[np.generic]]:
     """Parsing is most of the cost of a small array, and the files of one job repeat the same few headers."""
     stream, npy = io.BytesIO(header), np.lib.format
     read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
@@ -78,28 +83,60 @@ class Archive:
         return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
 
 
+class _NotingErrors:
+    """zipfile turns some errors of the system into "not a zip file", which would pass for damage."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self.tell, self.seekable = stream.tell, stream.seekable
+        self.error: OSError | None = None
+
+    def _noting(self, call: Callable[..., T], *arguments: int) -> T:
+        try:
+            return call(*arguments)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # That is a seek to before the start, as a damaged file asks for.
+                self.error = error
+            raise
+
+    def read(self, size: int = -1) -> bytes:
+        return self._noting(self._stream.read, size)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._noting(self._stream.seek, offset, whence)
+
+
 @contextmanager
 def opened(path: Path) -> Iterator[Archive]:
-    """Whatever goes wrong while the file is open is reported as that file's fault."""
-    try:
-        with open(path, "rb") as stream:
-            size = os.fstat(stream.fileno()).st_size
-            if not size:
-                raise StatFileError(f"{path} is empty. Its writer probably died: dump that rank again.")
+    """Whatever goes wrong while the file is open is that file's fault, unless the system failed to read it."""
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(open(path, "rb"))
+            size = os.fstat(file.fileno()).st_size
+        except OSError as error:
+            raise unreadable(path, error) from error
+        if not size:
+            raise StatFileError(f"{path} is empty. Its writer probably died: dump that rank again.")
+        stream = _NotingErrors(file)
+        try:
             with zipfile.ZipFile(stream) as members:
                 yield Archive(path, members, size)
-    except StatFileError:
-        raise
-    except (FileNotFoundError, PermissionError) as error:
-        raise StatFileError(f"{path} cannot be read: {error.strerror}.") from error
-    except Exception as error:
-        raise StatFileError(
-            f"{path} is truncated, corrupt or no stat file ({type(error).__name__}: {error}). Copy it again, "
-            "or move it away and aggregate the rest as a partial dump."
-        ) from error
+        except StatFileError:
+            raise
+        except Exception as error:
+            if stream.error is not None:
+                raise unreadable(path, stream.error) from stream.error
+            if is_interruption(error):  # Such as MemoryError.
+                raise
+            raise StatFileError(
+                f"{path} is truncated, corrupt or no stat file ({type(error).__name__}: {error}). Copy it again, "
+                "or move it away and aggregate the rest as a partial dump."
+            ) from error
 
 
-def save(path: Path, arrays: Arrays, overwrite: bool) -> None:
+def save(
+    path: Path, arrays: Arrays, overwrite: bool, on_draft: Callable[[Path], object] | None = None
+) -> None:
     # Not np.savez: numpy 1.26's leaves its zip file open on a full disk, and prints a traceback later.
     def write(stream: IO[bytes]) -> None:
         with zipfile.ZipFile(stream, "w") as members:
@@ -107,11 +144,20 @@ def save(path: Path, arrays: Arrays, overwrite: bool) -> None:
                 with members.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
-    write_atomically(path, write, overwrite)
+    write_atomically(path, write, overwrite, on_draft)
 
 
-def write_atomically(path: Path, write: Callable[[IO[bytes]], object], overwrite: bool) -> None:
-    """After a kill, a full disk or a power cut, `path` is the old file or the new one, whole."""
+def write_atomically(
+    path: Path,
+    write: Callable[[IO[bytes]], object],
+    overwrite: bool,
+    on_draft: Callable[[Path], object] | None = None,
+) -> None:
+    """After a kill, a full disk or a power cut, `path` is the old file or the new one, whole.
+
+    `on_draft` is given the whole new file, just before it gets its name.
+    """
+    refuse_url(path)
     draft = new_draft(path)
     if overwrite or _last_cleared != [path.parent]:
         clear_drafts(path)  # First, since they may be what fills the disk.
@@ -123,12 +169,15 @@ def write_atomically(path: Path, write: Callable[[IO[bytes]], object], overwrite
             write(stream)
             stream.flush()
             os.fsync(stream.fileno())
+        if on_draft is not None:
+            on_draft(draft)
         if not _publish(draft, path, overwrite):
-            raise StatFileError(f"{path} exists already. Write to a new place, or ask to overwrite it.")
+            raise StatFileError(f"{path} exists already. Write to a new place, or pass overwrite=True.")
         for entry in (path, *new_directories):
-            _sync_directory(entry.parent)
+            sync_directory(entry.parent)
     except OSError as error:
-        raise StatFileError(f"{path} could not be written: {error}.") from error
+        hint = f" {NO_OBJECT_STORE}" if error.errno in _UNSUPPORTED else ""
+        raise StatFileError(f"{path} could not be written: {error}.{hint}") from error
     finally:
         with suppress(OSError):
             draft.unlink()
@@ -160,7 +209,7 @@ def _give_name(call: Callable[[Path, Path], None], draft: Path, path: Path) -> N
         raise
 
 
-def _sync_directory(directory: Path) -> None:
+def sync_directory(directory: Path) -> None:
     with suppress(OSError):  # Some network file systems cannot, and the file itself is safe by now.
         handle = os.open(directory, os.O_RDONLY)
         try:

@@ -1,16 +1,16 @@
-"""A folder of checkpoints, as docs/checkpoints.md specifies it. The names in it show which are whole."""
+"""A folder of checkpoints, as docs/run-files.md specifies it. The names in it show which are whole."""
 
 from __future__ import annotations
 
-import errno
 import os
 import re
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .._errors import StatFileError
+from .._base.errors import StatFileError
 from .drafts import is_draft
+from .paths import retried, unreadable
 
 _FOLDER = re.compile(r"step-(-?\d+)-of-([1-9]\d*)(?:-([0-9a-f]{12}))?")
 _FILE = re.compile(r"rank-(\d{5,})\.npz")
@@ -39,14 +39,19 @@ class Checkpoint(NamedTuple):
 
 
 def _names(directory: Path) -> list[str]:
-    try:
-        return os.listdir(directory)
-    except FileNotFoundError:
-        return []
-    except OSError as error:
-        if error.errno == errno.ESTALE:  # NFS's word for a folder that another host has removed.
+    def read() -> list[str]:
+        try:
+            return os.listdir(directory)
+        except FileNotFoundError:
             return []
-        raise StatFileError(f"{directory} cannot be read: {error.strerror}.") from error
+        except OSError as error:
+            # NFS calls a folder stale when another host has removed it, but also in passing.
+            with suppress(OSError):
+                if directory.name not in ("", "..", *os.listdir(directory.parent)):
+                    return []
+            raise unreadable(directory, error) from error
+
+    return retried(read)
 
 
 def named(directory: Path, step: int, world_size: int, attempt: str) -> Checkpoint:

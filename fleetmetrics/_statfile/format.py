@@ -6,20 +6,22 @@ import json
 import math
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import get_type_hints
 
 import numpy as np
 
-from .._errors import StatFileError
-from .._grids import DENSE_UP_TO, bucket_count
-from .._types import Arrays, Spec
-from .._version import VERSION
+from .._base.errors import StatFileError
+from .._base.types import Arrays, Spec
+from .._base.version import VERSION
+from .._kernels.grids import DENSE_UP_TO, bucket_count
 from . import paddle
 from .archive import EXPANSION_BYTES, Archive, opened, save
 from .manifest import Header, Writer, writer_of
+from .paths import retried
 
-FORMAT, FORMAT_VERSION = "fleetmetrics", 1
+FORMAT, FORMAT_VERSION = "fleetmetrics", 2
 _MANIFEST, _STATE = "manifest", "state/"
 _WRITER_TYPES = get_type_hints(Writer)
 
@@ -52,7 +54,9 @@ def declared_bytes(spec: Spec) -> int:
     return int(8 * elements + sum(map(declared_bytes, inner)))
 
 
-def write(header: Header, arrays: Arrays, overwrite: bool) -> None:
+def write(
+    header: Header, arrays: Arrays, overwrite: bool, on_draft: Callable[[Path], object] | None = None
+) -> None:
     spec = json.loads(header.spec)
     if declared_bytes(spec) > sum(array.nbytes for array in arrays.values()) + EXPANSION_BYTES:
         raise StatFileError(
@@ -74,17 +78,25 @@ def write(header: Header, arrays: Arrays, overwrite: bool) -> None:
     }
     if (writer := writer_of(header)) is not None:
         manifest["writer"] = writer._asdict()
+    if header.first_replica is not None:
+        manifest["replicas"] = {"first": header.first_replica, "rows": list(header.rows_held)}
     members = {_STATE + name: array for name, array in arrays.items()}
-    save(Path(header.path), {_MANIFEST: np.array(json.dumps(manifest).encode()), **members}, overwrite)
+    save(
+        Path(header.path),
+        {_MANIFEST: np.array(json.dumps(manifest).encode()), **members},
+        overwrite,
+        on_draft,
+    )
 
 
-def _is_count(value: Any, least: int = 0) -> bool:
+def _is_count(value: object, least: int = 0) -> bool:
     return type(value) is int and value >= least
 
 
-def _writer_text(writer: dict[str, Any] | None) -> str | None:
+def _writer_text(writer: dict[str, object] | None) -> str | None:
     if writer is None:
         return None
+    writer = Writer._field_defaults | writer
     return json.dumps([kind(writer[key]) for key, kind in _WRITER_TYPES.items()])
 
 
@@ -112,7 +124,10 @@ def _header(archive: Archive) -> Header:
         sys.intern(path): [int(mark, 16) for mark in marks] for path, marks in manifest["origins"].items()
     }
     spec, writer = spec_text(manifest["spec"]), _writer_text(manifest.get("writer"))
-    return Header(str(archive.path), spec, ids, origins, rank, size, step, missing, written, writer)
+    header = Header(str(archive.path), spec, ids, origins, rank, size, step, missing, written, writer)
+    if (replicas := manifest.get("replicas")) is None:
+        return header
+    return header._replace(first_replica=int(replicas["first"]), rows_held=list(map(int, replicas["rows"])))
 
 
 def _is_ours(archive: Archive) -> bool:
@@ -120,11 +135,19 @@ def _is_ours(archive: Archive) -> bool:
 
 
 def read_header(path: Path) -> Header:
+    return retried(lambda: _read_header(path))
+
+
+def read_arrays(header: Header) -> Arrays:
+    return retried(lambda: _read_arrays(header))
+
+
+def _read_header(path: Path) -> Header:
     with opened(path) as archive:
         return _header(archive) if _is_ours(archive) else paddle.read(archive)[0]
 
 
-def read_arrays(header: Header) -> Arrays:
+def _read_arrays(header: Header) -> Arrays:
     with opened(Path(header.path)) as archive:
         if _is_ours(archive):
             now = _header(archive)

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from .._errors import StatFileError
+from .._base.errors import StatFileError
 from . import format as statfile
 from . import survey
 from .manifest import Header

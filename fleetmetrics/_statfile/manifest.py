@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
-#: How far the clocks of two hosts may differ, in seconds, without a rerun being taken for a second writer.
+#: How far the clocks of two hosts may differ, in seconds, without ranks of one job being taken for those of two.
 CLOCK_SKEW = 30.0
 
 
@@ -26,6 +27,10 @@ class Header(NamedTuple):
     time: float | None = None
     #: A Writer as a JSON list, which is small and can be sent to other ranks. Only a rank's own dump has one.
     writer: str | None = None
+    #: In a job with replicas, the first rank that holds this one's rows, and how many each of this one's stores had.
+    #: A later replica's file has none of them.
+    first_replica: int | None = None
+    rows_held: Sequence[int] = ()
 
 
 class Writer(NamedTuple):
@@ -40,12 +45,16 @@ class Writer(NamedTuple):
     #: The job array and the task in it, or "".
     array: str
     task: str
-    #: Its own process id, its parent's, that one's parent's, and so on.
-    ancestors: list[int]
-    #: In a worker of a pool, the id of the process that runs the pool. Otherwise 0.
+    #: In a worker of a pool, a mark of the program that runs the pool. Otherwise 0.
     pool: int
     #: When an earlier job wrote the file that this process replaced, or 0.
     replaced: float
+    pid: int = 0
+    #: Slurm's job, and how often it has been requeued.
+    job: str = ""
+    restarts: int = 0
+    #: How often this process has written this file, or 0 if the file does not say.
+    turn: int = 0
 
     def skew(self, other: Writer) -> float:
         return 0.0 if self.host == other.host else CLOCK_SKEW

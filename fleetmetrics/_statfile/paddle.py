@@ -8,8 +8,8 @@ from hashlib import blake2b
 
 import numpy as np
 
-from .._errors import StatFileError, listed, warn
-from .._types import Arrays
+from .._base.errors import StatFileError, listed
+from .._base.types import Arrays
 from .archive import Archive
 from .manifest import Header
 
@@ -51,10 +51,13 @@ def read(archive: Archive) -> tuple[Header, Arrays]:
             f"{archive.path} is no stat file: it holds {listed(archive.names) or 'nothing'}. No figure can be "
             f"had without a dump's manifest, or Paddle's stat_pos and stat_neg, or its total."
         )
-    if arrays.get("total") == 2**24:
-        warn(
-            f"{archive.path}: total is 2**24, where a float32 counter stops counting. Its sums may be wrong."
-        )
+    if arrays.get("total") == 2**24 and archive.array("total").dtype.kind == "f":
+        counted = sum(arrays[name].sum() for name in HISTOGRAMS if name in arrays)
+        if counted != 2**24:
+            raise StatFileError(
+                f"{archive.path}: total is 2**24, where a float32 counter stops counting, so its sums may be wrong. "
+                "Save stat_pos and stat_neg without the sums. If that total is right, save it as an integer."
+            )
     options = {
         "num_thresholds": shapes[0][0] - 1 if shapes else None,
         "sums": [n for n in SUMS if n in arrays],

@@ -5,21 +5,28 @@ from __future__ import annotations
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
-from .._errors import InputError, StatFileError, StatFileMismatchError, listed, name_spans, warn
-from .._specs import obstacles_to_merging
-from .._types import Spec
+from .._base.errors import InputError, StatFileError, StatFileMismatchError, listed, name_spans
+from .._base.specs import obstacles_to_merging
+from .._base.types import Spec
+from .._reduce.replicas import lost_rows
+from .._storage.origin import saved_only
 from .manifest import Header, Writer, writer_of
+from .paths import refuse_url
+
+Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
-def find(paths: Any) -> list[Path]:
+def find(paths: Paths) -> list[Path]:
     given = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, (str, bytes)) else [paths]
     if not given or not all(isinstance(path, (str, os.PathLike)) for path in given):
         raise InputError(f"paths is {paths!r}. It must be a path, or a list of at least one.")
+    for path in given:
+        refuse_url(path)
     files: dict[tuple[int, int], Path] = {}
     try:
         for file in (file for path in given for file in _files_at(Path(path))):
@@ -49,7 +56,7 @@ def require_same_spec(specs: dict[str, Spec]) -> None:
         raise StatFileMismatchError(f"{' and '.join(specs)} hold different metrics, grids or options.{found}")
 
 
-def check(headers: list[Header], allow_partial: bool) -> int:
+def check(headers: list[Header], allow_partial: bool, counts_equal_rows: bool = False) -> int:
     """Give the number of ranks that are missing."""
     first = headers[0]
     for header in headers:
@@ -63,9 +70,11 @@ def check(headers: list[Header], allow_partial: bool) -> int:
     gaps = {directory: _missing_spans(directory, members) for directory, members in dumps.items()}
     for directory, members in dumps.items():
         _refuse_blend(directory, members)
-    _refuse_shared_rows(headers)
+        _refuse_mixed_turns(directory, members)
+        _refuse_lost_rows(members)
+    _refuse_shared_rows(headers, saved_only if counts_equal_rows else frozenset)
     if _holds_window(json.loads(first.spec)):
-        _warn_of_successive_windows(headers)
+        _refuse_successive_windows(headers)
 
     lacking = [f"{directory} lacks {name_spans(spans)}" for directory, spans in gaps.items() if spans]
     lacking += [
@@ -123,12 +132,35 @@ def _refuse_blend(directory: str, members: list[Header]) -> None:
             )
 
 
+def _refuse_mixed_turns(directory: str, members: list[Header]) -> None:
+    """Dumps with no step are of one moment only if every rank has dumped equally often."""
+    turns = {
+        writer.turn: header for header, writer in _numbered(members) if header.step is None and writer.turn
+    }
+    if len(turns) > 1:
+        raise StatFileError(
+            f"{directory} mixes dumps: {turns[min(turns)].path} is its rank's dump number {min(turns)}, and "
+            f"{turns[max(turns)].path} is number {max(turns)}. Every rank must dump each time. If ranks are meant "
+            "to dump at their own pace, pass rank= and world_size=."
+        )
+
+
+def _refuse_lost_rows(members: list[Header]) -> None:
+    by_rank = {header.rank: header for header in members}
+    for header in members:
+        first = by_rank.get(header.first_replica, header)
+        if any(own > saved for own, saved in zip(header.rows_held, first.rows_held, strict=False)):
+            raise StatFileMismatchError(
+                f"{header.path} was saved without its rows. {lost_rows(header.rank, first.rank)}"
+            )
+
+
 def _holds_window(spec: Spec) -> bool:
     inner = [*spec.get("parts", {}).values(), *([spec["metric"]] if "metric" in spec else [])]
     return spec["kind"] == "Windowed" or any(map(_holds_window, inner))
 
 
-def _warn_of_successive_windows(headers: list[Header]) -> None:
+def _refuse_successive_windows(headers: list[Header]) -> None:
     """Windows add up side by side, as those of ranks do. That is not what dumps of two moments mean."""
     stepped = next((header for header in headers if header.step is not None), headers[0])
     by_writer: dict[object, Header] = {}
@@ -140,11 +172,11 @@ def _warn_of_successive_windows(headers: list[Header]) -> None:
         elif header.step is not None:
             continue
         if other is not header:
-            warn(
+            raise StatFileError(
                 f"{other.path} and {header.path} were dumped at different steps, and each holds a Windowed. "
-                "Its figures cover the windows of both. For the newest window, aggregate the last dump alone."
+                "Its figures would cover the windows of both. For the newest window, aggregate the last dump "
+                "alone. To add the windows up, use fm.load(first) + fm.load(second)."
             )
-            return
 
 
 def _refuse_copies(headers: list[Header]) -> None:
@@ -158,14 +190,26 @@ def _refuse_copies(headers: list[Header]) -> None:
                 )
 
 
-def _refuse_shared_rows(headers: list[Header]) -> None:
+def _refuse_shared_rows(headers: list[Header], compared: Callable[[Iterable[int]], frozenset[int]]) -> None:
     for name in dict.fromkeys(name for header in headers for name in header.origins):
         holders: dict[int, Header] = {}
         for header in headers:
-            for mark in header.origins.get(name, ()):
+            for mark in compared(header.origins.get(name, ())):
                 if (other := holders.setdefault(mark, header)) is not header:
-                    raise StatFileError(
-                        f"{other.path} and {header.path} share rows{f' of {name!r}' if name else ''}, which would "
-                        "count twice: there was no reset between the two dumps, or one was resumed or merged "
-                        "from the other. Give only the later one."
-                    )
+                    raise _shared_rows(other, header, name)
+
+
+def _shared_rows(first: Header, second: Header, name: str) -> StatFileError:
+    start = (
+        f"{first.path} and {second.path} share rows{f' of {name!r}' if name else ''}, which would count twice"
+    )
+    if saved_only(first.origins[name]) & saved_only(second.origins[name]):
+        return StatFileMismatchError(
+            f"{start}: there was no reset between the two dumps, or one was resumed or merged from the other. Give "
+            "only the later one. If every rank loaded one saved state, load it on one rank alone."
+        )
+    return StatFileMismatchError(
+        f"{start}: the same rows were fed to both. If they were gathered, or the work was run twice, give only one "
+        "file. Under tensor parallelism, have the job name the ranks that share rows with fleet.init(replicas=group). "
+        "If equal rows are all meant to count, have it call fleet.init(replicas=False) before it dumps."
+    )

@@ -11,9 +11,9 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
-from .._errors import FleetMetricsError, MismatchError, RankError, name_ranks
-from .._specs import differences
-from .._types import Spec
+from .._base.errors import FleetMetricsError, MismatchError, RankError, name_ranks
+from .._base.specs import differences
+from .._base.types import Spec
 
 #: Two halves of the call's digest; ranks that refuse; ranks that leave, and the sum of those; ranks that call from
 #: another thread than the main one; four numbers.

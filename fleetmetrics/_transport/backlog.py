@@ -8,22 +8,24 @@ from __future__ import annotations
 
 import os
 import threading
-import time
 import weakref
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from .._errors import FleetMetricsError, InputError
-from .._signals import SafeCondition
-from .._state.change import is_locked_here
+from .._base.errors import FleetMetricsError, InputError
+from .._base.signals import SafeCondition
+from .._storage.change import is_locked_here
+from .threads import Caller, this_caller
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
+T = TypeVar("T")
+
 MOST_IN_FLIGHT = 64
-_IDLE_SECONDS, _SECONDS_AFTER_A_CRASH = 2.0, 0.5
+_IDLE_SECONDS, _SECONDS_AFTER_A_CRASH = 2.0, 1.0
 
 _backlogs: weakref.WeakSet[Backlog] = weakref.WeakSet()
 
@@ -37,7 +39,7 @@ def require_free_to_wait() -> None:
         )
 
 
-def _attempt(work: Callable[[], Any]) -> tuple[Any, BaseException | None]:
+def _attempt(work: Callable[[], object]) -> tuple[object, BaseException | None]:
     """A function of its own, so that the error's traceback does not keep the future alive."""
     try:
         return work(), None
@@ -45,13 +47,19 @@ def _attempt(work: Callable[[], Any]) -> tuple[Any, BaseException | None]:
         return None, error
 
 
-def _settle(future: Future[Any] | None, result: Any, error: BaseException | None) -> None:
+def _settle(future: Future[Any] | None, result: object, error: BaseException | None) -> None:
     if future is None:
         return
     if error is None:
         future.set_result(result)
     else:
         future.set_exception(error)
+
+
+class _Queued(NamedTuple):
+    work: Callable[[], object]
+    future: Future[Any] | None
+    caller: Caller
 
 
 class Backlog:
@@ -62,9 +70,10 @@ class Backlog:
     def forget(self) -> None:
         self._changed = SafeCondition()
         #: The first is in progress. It leaves once its callbacks have run.
-        self._calls: deque[tuple[Callable[[], Any], Future[Any] | None]] = deque()
+        self._calls: deque[_Queued] = deque()
         self._thread: threading.Thread | None = None
         self._is_in_callbacks = False
+        self._stuck: _Queued | None = None
 
     @property
     def is_own_thread(self) -> bool:
@@ -77,10 +86,11 @@ class Backlog:
         with self._changed:
             self._changed.wait_for(lambda: len(self._calls) < MOST_IN_FLIGHT)
 
-    def add(self, work: Callable[[], Any], future: Future[Any], in_background: bool) -> None:
+    def add(self, work: Callable[[], T], future: Future[T], in_background: bool) -> None:
+        call = _Queued(work, future, this_caller())
         with self._changed:
             if in_background and (self._thread or self._start_thread()):
-                self._calls.append((work, future))
+                self._calls.append(call)
                 self._changed.notify_all()
                 return
         self.finish()
@@ -89,15 +99,24 @@ class Backlog:
             raise error
         _settle(future, result, error)
 
-    def holds(self, future: Future[Any]) -> bool:
+    def holds(self, future: Future[T]) -> bool:
         with self._changed:
-            return any(each is future for _, each in self._calls)
+            return any(call.future is future for call in self._calls)
+
+    @property
+    def caller(self) -> Caller:
+        """Who made the call in progress. Only for the backlog's own thread."""
+        return self._calls[0].caller
+
+    def callers(self) -> list[Caller]:
+        with self._changed:
+            return [call.caller for call in self._calls]
 
     def add_if_busy(self, work: Callable[[], None]) -> bool:
         """Let `work` follow the calls in flight, if there are any."""
         with self._changed:
             if self._calls:
-                self._calls.append((work, None))
+                self._calls.append(_Queued(work, None, this_caller()))
             return bool(self._calls)
 
     def give_way(self) -> None:
@@ -106,12 +125,26 @@ class Backlog:
             self._refuse_callback()
             self.finish()
 
-    def finish(self, seconds: float | None = None) -> None:
+    def finish(self) -> None:
         """Each call has its own time-out, so this needs none."""
         if self._calls and not self.is_own_thread:
             require_free_to_wait()
             with self._changed:
-                self._changed.wait_for(lambda: not self._calls, seconds)
+                self._changed.wait_for(lambda: not self._calls)
+
+    def finish_while_moving(self) -> None:
+        """After a crash the others may never come, so stop at the first call that is stuck."""
+        with self._changed:
+            while self._calls and self._calls[0] is not self._stuck and not self.is_own_thread:
+                self._stuck = self._calls[0]
+                self._changed.wait_for(
+                    lambda: not self._calls or self._calls[0] is not self._stuck, _SECONDS_AFTER_A_CRASH
+                )
+
+    def is_stuck(self) -> bool:
+        """Whether `finish_while_moving` has given up on the next call."""
+        with self._changed:
+            return bool(self._calls) and self._calls[0] is self._stuck
 
     def _refuse_callback(self) -> None:
         if self._is_in_callbacks and self.is_own_thread:
@@ -137,10 +170,10 @@ class Backlog:
                 if not self._changed.wait_for(lambda: self._calls, _IDLE_SECONDS):
                     self._thread = None
                     return
-            result, error = _attempt(self._calls[0][0])
+            result, error = _attempt(self._calls[0].work)
             self._is_in_callbacks = True
             # Future logs what a callback raises, but for the likes of SystemExit, which must not end this thread.
-            _attempt(partial(_settle, self._calls[0][1], result, error))
+            _attempt(partial(_settle, self._calls[0].future, result, error))
             self._is_in_callbacks = False
             del result, error
             with self._changed:
@@ -149,9 +182,12 @@ class Backlog:
 
 
 def finish_all(has_crashed: bool) -> None:
-    deadline = time.monotonic() + _SECONDS_AFTER_A_CRASH
     for backlog in list(_backlogs):
-        backlog.finish(max(deadline - time.monotonic(), 0) if has_crashed else None)
+        (backlog.finish_while_moving if has_crashed else backlog.finish)()
+
+
+def seconds_waited_in_vain() -> float:
+    return _SECONDS_AFTER_A_CRASH * sum(backlog.is_stuck() for backlog in list(_backlogs))
 
 
 def _after_fork() -> None:

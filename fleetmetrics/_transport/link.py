@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING
 
-from .._errors import RankError
-from .._types import Array, Arrays
+from .._base.errors import RankError
+from .._base.types import Array, Arrays
 
 if TYPE_CHECKING:
     from .agreement import Call
@@ -31,6 +32,10 @@ class Link(ABC):
     backlog: Backlog | None = None
     #: Whether a thread may use this link while another makes the job's own collectives.
     allows_threads = True
+    #: For each rank, the first of those that hold the same rows. It is empty unless the job has named replicas.
+    firsts: tuple[int, ...] = ()
+    #: Whether this rank is a later replica, and so adds to no sum.
+    is_spare = False
 
     def require_alive(self) -> None:
         if self.failure is not None:
@@ -38,6 +43,10 @@ class Link(ABC):
 
     def connect(self) -> None:
         """Join the other ranks, unless that has been done."""
+        return None
+
+    def watch_end(self) -> None:
+        """Called on every rank, it lets rank 0 hear at exit how the others end, for `ExitHooks.on_end`."""
         return None
 
     def __enter__(self) -> None:
@@ -62,8 +71,8 @@ class Link(ABC):
         """Reduce a flat array in place: "sum" for float64 or int64, and "max" for int64."""
 
     @abstractmethod
-    def all_gather(self, parcel: Arrays) -> list[Arrays]:
-        """Give every rank's parcel."""
+    def all_gather(self, parcel: Arrays, sizes: Sequence[int] | None = None) -> list[Arrays]:
+        """Give every rank's parcel. If all know each rank's `wire.packed_size`, `sizes` saves a collective."""
 
     @abstractmethod
     def all_to_all(self, parcels: list[Arrays]) -> list[Arrays]:

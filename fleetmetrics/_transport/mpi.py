@@ -8,15 +8,22 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from .._errors import RankError, listed, name_ranks
+from .._base.errors import RankError, listed, name_ranks
+from .._base.types import Array
 from .._launch.patience import PATIENCE
-from .._types import Array
 from .agreement import HEADER
 from .link import LEFT_IN_GOOD_ORDER, NO_NUMBERS
 from .peers import PIECE_BYTES, ROLL_CALL_SECONDS, Done, Peers
 
 _RULES = {"sum": MPI.SUM, "max": MPI.MAX}
 _TYPES = {"f": MPI.DOUBLE, "i": MPI.INT64_T}
+
+
+def _who_did_what(deeds: dict[int, str]) -> str:
+    return listed(
+        f"{name_ranks(rank for rank, its in deeds.items() if its == deed)} {deed}"
+        for deed in dict.fromkeys(deeds.values())
+    )
 
 
 class MpiLink(Peers):
@@ -29,8 +36,11 @@ class MpiLink(Peers):
         self._notes: MPI.Comm = MPI.COMM_NULL
         self._sending: list[MPI.Request] = []
         self._present: set[int] = set()
-        self._asked: set[tuple[int, int]] = set()
+        #: The other ranks that have asked who is absent, as (step, occasion, rank).
+        self._asked: set[tuple[int, int, int]] = set()
         self._gone: dict[int, str] = {}
+        #: The ranks that will end with a status other than 0, and why.
+        self._failing: dict[int, str] = {}
         #: How this rank left, once it has.
         self._parting: str | None = None
         self._goodbye: MPI.Request | None = None
@@ -74,7 +84,7 @@ class MpiLink(Peers):
         self.wait(lambda: MPI.Request.Testall(requests), (buffers, received), nbytes)
         return received
 
-    def _send(self, note: list[Any], ranks: list[int] | None = None) -> None:
+    def _send(self, note: list[object], ranks: list[int] | None = None) -> None:
         if not self._notes:
             return
         text = json.dumps(note).encode()
@@ -98,7 +108,7 @@ class MpiLink(Peers):
                 self._say_gone()
         elif kind == "who":
             if words[0] == self.step:
-                self._asked.add((self.step, words[1]))
+                self._asked.add((self.step, words[1], sender))
             self._send(["here", words[0]], [sender])
         elif kind == "here" and words[0] == self.step:
             self._present.add(sender)
@@ -107,6 +117,8 @@ class MpiLink(Peers):
             if self._parting is not None and self.failure is None:
                 self._say_gone()
             self.failure = self.failure or f"rank {sender} {words[0]}"
+        elif kind == "failing":
+            self._failing[sender] = words[0]
         elif kind == "failed":
             self.failure, self.timed_out = self.failure or words[0], self.timed_out or words[1]
 
@@ -116,12 +128,17 @@ class MpiLink(Peers):
                 self.fail(f"some rank did not come to its first call within {PATIENCE.timeout:g} s", True)
             return None
         self._asked = {asked for asked in self._asked if asked[0] == self.step}
-        if (self.step, occasion) in self._asked and occasion != -2:
+        if self._askers(occasion) and occasion != -2:
             return None
         self._present = {self.rank}
         self._send(["who", self.step, occasion])
         self._listen_until(done, ROLL_CALL_SECONDS + 0.001 * self.size)
+        if occasion > 0 and any(rank < self.rank for rank in self._askers(occasion)):
+            return None  # The questions crossed, and the lowest rank warns.
         return [rank for rank in range(self.size) if rank not in self._present]
+
+    def _askers(self, occasion: int) -> list[int]:
+        return [rank for _, its_occasion, rank in self._asked if its_occasion == occasion]
 
     def _ranks_of_tasks(self, tasks: list[int], step_size: int | None) -> list[int]:
         world, own = MPI.COMM_WORLD.Get_group(), (self._payloads or self._comm).Get_group()
@@ -137,24 +154,24 @@ class MpiLink(Peers):
         if (leavers or self._gone) and not self.timed_out:  # Their notes say who they are, and why they left.
             self._listen_until(lambda: 0 < leavers <= len(self._gone), 1.0 if leavers else 0.2)
             if len(self._gone) >= leavers:
-                self.failure = listed(
-                    f"{name_ranks(rank for rank, how in self._gone.items() if how == way)} {way}"
-                    for way in dict.fromkeys(self._gone.values())
-                )
+                self.failure = _who_did_what(self._gone)
         return super()._error()
 
     def _say_gone(self) -> None:
         self.failure = f"rank {self.rank} {self._parting}"
         self._send(["gone", self._parting])
 
-    def leave(self, how: str, at_once: bool = False) -> None:
+    def leave(self, how: str, at_once: bool = False, is_failing: bool = False) -> None:
         """Post a last header, which meets either the others' last one or a call that can never finish."""
+        if is_failing and self.failure is None and self._parting is None:
+            self._failing[self.rank] = how
+            self._send(["failing", how], [0])
         if self.failure is None and (at_once or not self.is_connected):
             self._parting = how
             self._say_gone()
         elif self.failure is None and self._parting is None:
             self._parting = how
-            HEADER.pack_into(self._header, 0, 0, 0, 0, 1, self.rank, 0, *NO_NUMBERS)
+            HEADER.pack_into(self._header, 0, 0, 0, is_failing, 1, self.rank, 0, *NO_NUMBERS)
             self._goodbye = self._payloads.Iallreduce(MPI.IN_PLACE, self._header)
 
     def has_left(self) -> bool:
@@ -164,6 +181,15 @@ class MpiLink(Peers):
                 return True
             self._say_gone()
         return self.failure is not None
+
+    def bad_ending(self) -> str | None:
+        """After the goodbye, say what failed, if anything did. Only rank 0 is told why a rank did."""
+        count = 0 if self.failure else int(HEADER.unpack_from(self._header)[2])
+        if self.rank == 0:
+            self._listen_until(lambda: len(self._failing) >= count, 1.0)
+        if self._failing:
+            return _who_did_what(self._failing)
+        return "another rank failed" if count else self.failure
 
     def free(self) -> None:
         """Only after a clean goodbye: otherwise operations may still be pending."""

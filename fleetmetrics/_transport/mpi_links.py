@@ -7,18 +7,16 @@ import math
 import sys
 import time
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from mpi4py import MPI
 
-from .._errors import InputError, LaunchError, name_ranks
+from .._base.errors import InputError, LaunchError, name_ranks
 from .._launch import exits
 from .._launch.patience import LOOK_EVERY_SECONDS, PATIENCE
 from . import backlog
 from .mpi import MpiLink
 
-#: How long a crashed rank lets the others raise, print and save, before it ends the job.
-_CRASH_SECONDS = 2.0
 _LEAST_WAIT_FOR_STUCK_RANKS = 10.0
 
 
@@ -86,7 +84,7 @@ class MpiLinks:
         #: MPI_Finalize.
         self._abort_is_coming = False
 
-    def link_for(self, comm: Any) -> MpiLink | None:
+    def link_for(self, comm: MPI.Comm) -> MpiLink | None:
         """Give a link that may not be connected yet, or None for a communicator of one rank."""
         if self._ended or MPI.Is_finalized():
             raise LaunchError(
@@ -99,8 +97,7 @@ class MpiLinks:
         if comm.size == 1:
             return None
         key = self._install() if self._key is None else self._key
-        link: MpiLink | None = comm.Get_attr(key)
-        if link is None:
+        if not isinstance(link := comm.Get_attr(key), MpiLink):
             self._free_answered()
             comm.Set_attr(key, link := MpiLink(comm))
             self._links.append(link)
@@ -110,7 +107,7 @@ class MpiLinks:
         self._key = MPI.Comm.Create_keyval(delete_fn=self._on_free)
         # MPI_Finalize deletes COMM_SELF's attributes first, while it can still communicate.
         MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=self._on_finalize), True)
-        self._hooks.farewells.append(lambda crash: self._leave_all(crash, "exited"))
+        self._hooks.farewells.append(lambda: self._leave_all("exited"))
         self._hooks.watch()
         self._notice_aborts()
         _finish_calls_before_finalize()
@@ -121,13 +118,14 @@ class MpiLinks:
         set_status: Callable[[int], None] = MPI._set_abort_status
 
         def noticing(status: int) -> None:
-            self._hooks.note_crash(f"exited with status {status}")
+            self._hooks.note_exit(status)
+            self._hooks.must_abort = self._hooks.must_abort or status != 0
             set_status(status)
 
         MPI._set_abort_status = noticing
 
     def _on_finalize(self, *_: object) -> None:
-        self._leave_all(None, "finalized MPI")
+        self._leave_all("finalized MPI")
         if self._abort_is_coming:
             time.sleep(2 * exits.OUTPUT_SECONDS)
             exits.end_job(MPI)
@@ -154,25 +152,42 @@ class MpiLinks:
             else:
                 self._links.append(link)
 
-    def _leave_all(self, crash: str | None, how: str) -> None:
-        if self._ended or MPI.Is_finalized():
-            return
-        backlog.finish_all(has_crashed=bool(crash))
-        self._ended = True
-        links = [*self._links, *self._leaving]
+    def _say_goodbye(self, links: list[MpiLink], how: str) -> None:
+        hooks, failure = self._hooks, self._hooks.failure()
+        how = failure or f"{how} without making this call"
         for link in links:
-            link.leave(crash or f"{how} without making this call", at_once=bool(crash) or link.is_in_a_call)
+            link.leave(how, at_once=hooks.must_abort or link.is_in_a_call, is_failing=bool(failure))
+        if hooks.crash() and not hooks.must_abort:
+            # All ranks may be exiting with this status, and then it must reach the launcher as it is.
+            is_answered = _poll([link.has_left for link in links], hooks.grace())
+            hooks.must_abort = not is_answered or any(link.failure for link in links)
+            for link in links if hooks.must_abort else ():
+                link.leave(how, at_once=True)
         # No time-out: rank 0 may still be saving a model.
         _await_all({link: link.has_left for link in links})
+        hooks.all_are_leaving = any(not link.failure and link.size == MPI.COMM_WORLD.size for link in links)
+        for link in links:
+            if cause := link.bad_ending():
+                hooks.note_peer_failure(cause)
+
+    def _leave_all(self, how: str) -> None:
+        if self._ended or MPI.Is_finalized():
+            return
+        if has_crashed := bool(self._hooks.crash()):
+            self._hooks.grace()
+        backlog.finish_all(has_crashed)
+        self._ended = True
+        links = [*self._links, *self._leaving]
+        self._say_goodbye(links, how)
         failed = [link for link in links if link.failure is not None]
         for link in links:
             if link.failure is None:
                 link.free()
-        barriers = {link: link.start_last_barrier(bool(crash)) for link in failed}
+        barriers = {link: link.start_last_barrier(self._hooks.must_abort) for link in failed}
         exits.flush()
-        if crash:
+        if self._hooks.must_abort:
             self._abort_is_coming = True
-            _poll(list(barriers.values()), _CRASH_SECONDS)
+            _poll(list(barriers.values()), self._hooks.grace())
             return
         if any(not link.is_connected and not link.timed_out for link in failed):
             _end_job("this rank left while the ranks were joining, and cannot tell the others")

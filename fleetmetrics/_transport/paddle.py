@@ -7,15 +7,21 @@ from __future__ import annotations
 
 import sys
 import warnings
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
-from .._types import Array
+from .._base.types import Array
 from .peers import Done, Peers
 
 #: The most numbers in one of Paddle's calls, which makes a list of them.
 _PIECE = 2**20
+
+
+class PaddleUtil(Protocol):
+    role_maker: object
+
+    def all_reduce(self, values: Array, mode: str, /) -> Array: ...
 
 
 def _finished() -> bool:
@@ -23,7 +29,7 @@ def _finished() -> bool:
 
 
 class PaddleLink(Peers):
-    def __init__(self, util: Any, rank: int, size: int) -> None:
+    def __init__(self, util: PaddleUtil, rank: int, size: int) -> None:
         super().__init__(rank, size)
         self._all_reduce = util.all_reduce
 
@@ -69,7 +75,7 @@ class PaddleLink(Peers):
         return [row[self.rank * longest :][:size] for row, size in zip(table, sizes, strict=True)]
 
 
-def link_over(util: Any) -> PaddleLink | None:
+def link_over(util: PaddleUtil) -> PaddleLink | None:
     """Give None if the util reaches no other rank. With its Gloo off, it only hands its input back."""
     if util.role_maker is None:
         return None

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from threading import get_ident
 from types import TracebackType
@@ -17,11 +17,11 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import FleetMetricsError, RankError, name_ranks, warn
+from .._base.errors import FleetMetricsError, RankError, name_ranks, warn
+from .._base.signals import is_interruption
+from .._base.types import Array, Arrays
 from .._launch import launchers, slurm
 from .._launch.patience import LOOK_EVERY_SECONDS, PATIENCE
-from .._signals import is_interruption
-from .._types import Array, Arrays
 from . import threads, wire
 from .agreement import HEADER, Call, plain_call, verdict
 from .link import NO_NUMBERS, Link, Numbers
@@ -188,7 +188,9 @@ class Peers(Link):
     def _compare_threads(self) -> bool:
         """Whether threads have ever crossed here. Once they have, their later calls are out of order too."""
         if not self._threads_crossed:
-            reports = self._compare(threads.report(self._waiting_threads, self.has_siblings()))
+            calls = self.backlog
+            callers = calls.callers() if calls and calls.is_own_thread else [threads.this_caller()]
+            reports = self._compare(threads.report(callers, self._waiting_threads, self.has_siblings()))
             self._threads_crossed = threads.may_be_crossed(reports)
         return self._threads_crossed
 
@@ -200,7 +202,9 @@ class Peers(Link):
 
     def _sum_headers(self, call: Call, refuses: int, numbers: Numbers) -> Any:
         header, self._call = self._header, call.name
-        in_a_thread = get_ident() != self._main_thread and not self._is_in_background()
+        in_a_thread = get_ident() != self._main_thread
+        if in_a_thread and self.backlog is not None and self.backlog.is_own_thread:
+            in_a_thread = not self.backlog.caller.is_main
         HEADER.pack_into(header, 0, *call.digest, refuses, 0, 0, in_a_thread, *numbers)
         self.wait(self._start_reduce(header, "sum"), header)
         sums = HEADER.unpack_from(header)
@@ -210,7 +214,7 @@ class Peers(Link):
             raise self._error(int(sums[3]))
         return sums
 
-    def _compare(self, report: dict[str, Any]) -> list[dict[str, Any]]:
+    def _compare(self, report: Mapping[str, object]) -> list[dict[str, Any]]:
         return [wire.to_json(parcel) for parcel in self.all_gather(wire.from_json(report))]
 
     def all_reduce(self, values: Array, rule: str) -> None:
@@ -218,9 +222,13 @@ class Peers(Link):
             piece = values[start : start + PIECE_BYTES // 8]
             self.wait(self._start_reduce(piece, rule), piece, piece.nbytes)
 
-    def all_gather(self, parcel: Arrays) -> list[Arrays]:
+    def all_gather(self, parcel: Arrays, sizes: Sequence[int] | None = None) -> list[Arrays]:
         buffer = wire.pack(parcel)
-        sizes = self._gather(np.array([len(buffer)], np.int64))[:, 0].tolist()
+        if sizes is None:
+            sizes = self._gather(np.array([len(buffer)], np.int64))[:, 0].tolist()
+        sizes = [int(size) for size in sizes]
+        if len(sizes) != self.size or sizes[self.rank] != len(buffer):
+            raise ValueError(f"rank {self.rank} packed {len(buffer)} bytes, but the sizes are {sizes}")
         if max(sizes) * self.size > PIECE_BYTES:
             return [wire.unpack(each) for each in self._exchange([buffer] * self.size, sizes)]
         blocks = self._gather(np.pad(buffer, (0, max(*sizes, 8) - len(buffer))))
@@ -258,7 +266,7 @@ class Peers(Link):
             if done():
                 return
             os.sched_yield()  # With more ranks than cores, the one that we wait for needs this core.
-        # The first rank to wake asks who is absent. Staggering keeps that to one rank.
+        # The first rank to wake asks who is absent. Staggering keeps most others from asking too.
         start += 0.005 * self.rank
         warn_at, give_up_at, occasion = PATIENCE.warn_after, PATIENCE.timeout, 0
         look_at = LOOK_EVERY_SECONDS

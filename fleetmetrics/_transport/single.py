@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .._types import Array, Arrays
+from .._base.types import Array, Arrays
 from .link import NO_NUMBERS, Link, Numbers
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ class Alone(Link):
     def all_reduce(self, values: Array, rule: str) -> None:
         return None
 
-    def all_gather(self, parcel: Arrays) -> list[Arrays]:
+    def all_gather(self, parcel: Arrays, sizes: Sequence[int] | None = None) -> list[Arrays]:
         return [parcel]
 
     def all_to_all(self, parcels: list[Arrays]) -> list[Arrays]:

@@ -10,9 +10,9 @@ import re
 import sys
 import threading
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
-from .._errors import MismatchError
+from .._base.errors import MismatchError
 
 _POOLS = ("concurrent.futures.", "multiprocessing.pool")
 _PLUMBING = (*_POOLS, "threading", "queue")
@@ -30,10 +30,36 @@ def _label(thread: threading.Thread, frame: FrameType | None) -> str:
     return f"{thread.name}, running {task}" if in_pool else thread.name
 
 
-def report(waiting: set[int], has_other_links: bool) -> dict[str, Any]:
-    """Describe this rank's threads: the caller, the others that live, and those that wait for this link."""
-    caller, frames = threading.current_thread(), sys._current_frames()
-    labels = {each: _label(each, frames.get(each.ident or 0)) for each in threading.enumerate()}
+def _labels() -> dict[threading.Thread, str]:
+    frames = sys._current_frames()
+    return {each: _label(each, frames.get(each.ident or 0)) for each in threading.enumerate()}
+
+
+class Caller(NamedTuple):
+    """The thread that made a call, and the labels that the threads had then. It may end while its call is in flight."""
+
+    thread: threading.Thread
+    labels: dict[threading.Thread, str]
+
+    @property
+    def is_main(self) -> bool:
+        return self.thread is threading.main_thread()
+
+
+def this_caller() -> Caller:
+    thread = threading.current_thread()
+    return Caller(thread, {thread: thread.name} if thread is threading.main_thread() else _labels())
+
+
+def report(callers: list[Caller], waiting: set[int], has_other_links: bool) -> dict[str, object]:
+    """Describe this rank's threads: the caller, the others that live, and those that wait for this link.
+
+    `callers` are those of this call and of the calls in flight behind it, which all count as alive.
+    """
+    caller, labels = callers[0].thread, _labels()
+    for each in callers[1:]:
+        labels[each.thread] = each.labels[each.thread]
+    labels.update(callers[0].labels)
     return {
         "caller": labels[caller],
         "waiting": [label for each, label in labels.items() if each.ident in waiting],

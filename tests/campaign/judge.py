@@ -1,44 +1,35 @@
 """Runs one schedule, and holds what its ranks saw against brute force and the guarantees."""
 
-import json
 import math
-import os
-import sys
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 import fleetmetrics as fm
 from fleetmetrics import fleet
 
-from ..launching import run
-from .schedule import REPLACE_THE_CALL, RESETS, Schedule, numbers, rows
+from .schedule import LOCAL, RECORDS, REPLACE_THE_CALL, RESETS, numbers, rows
+from .verdicts import (
+    ALL_RIGHT,
+    BROKEN,
+    CAUGHT,
+    ENDED,
+    HANG,
+    LEFT,
+    LOST,
+    RECOVERED,
+    WRONG,
+    agree,
+    area,
+    history_of,
+    launch,
+    logs_of,
+    state_of,
+    verdict_of,
+)
 
-ROOT = Path(__file__).parents[2]
-#: The ranks keep the default time-out of 30 minutes, so a job that waits for it counts as hung.
-LIMIT_SECONDS = 45
 GIVEN_RANKS = 3
-
-ALL_RIGHT, RECOVERED = "every call gave the right value", "errors were caught, and the last call was right"
-CAUGHT, ENDED = "errors were caught, up to the last call", "the job ended non-zero"
-LEFT = "a rank left with status 0, and nobody crashed"
-GOOD = (ALL_RIGHT, RECOVERED, CAUGHT, ENDED, LEFT)
-HANG, WRONG, BROKEN = "HANG", "WRONG VALUE", "BROKEN GUARANTEE"
-
-
-class Verdict(NamedTuple):
-    plan: Schedule
-    outcome: str
-    #: Whether the fault came inside a call, and not just before or after it.
-    is_inside: bool
-    detail: str = ""
-
-
-def area(score, label):
-    pairs = np.sign(score[label == 1][:, None] - score[label == 0])
-    return (pairs.mean() + 1) / 2 if pairs.size else math.nan
 
 
 def figures(plan, positions, ranks):
@@ -50,14 +41,6 @@ def figures(plan, positions, ranks):
     for each in np.unique(key):
         expected[f"sliced/{each}/mean"] = value[key == each].mean()
     return expected
-
-
-def agree(found, expected, prefix=""):
-    if isinstance(expected, dict):
-        return all(agree(found.get(prefix + name), value) for name, value in expected.items())
-    if expected is None or found is None:
-        return found is expected
-    return np.shape(found) == np.shape(expected) and np.allclose(found, expected, 1e-9, 0, equal_nan=True)
 
 
 class Trial:
@@ -86,7 +69,7 @@ class Trial:
                 return first[:, 0].sum() / second[:, 0].sum()
             case "gather":
                 return first
-            case "compute" | "reset" | "async reset" | "merged":
+            case "compute" | "reset" | "async reset" | "merged" | "record" | "record reset":
                 return figures(plan, self.since_reset(at), range(plan.size))
             case "async beside max":
                 return {"max": first.max(axis=0), **figures(plan, self.since_reset(at), range(plan.size))}
@@ -101,7 +84,16 @@ class Trial:
                     yield f"{call} at {at} gave rank {rank} {event['value']}, and not {expected}"
                 if call != "init" and len({each["rank"] for each in self.of("start", at)}) < self.plan.size:
                     yield f"{call} at {at} returned on rank {rank}, though some rank never made it"
+        for at, row in history_of(self.directory / "run").items():
+            if self.plan.calls[at] not in RECORDS or not agree(row, self.expected(at, 0)):
+                yield f"the run holds {row}"
         yield from self.wrong_files()
+
+    def lost_entries(self):
+        history = history_of(self.directory / "run")
+        for event in self.of("value"):
+            if self.plan.calls[event["at"]] in RECORDS and event["rank"] == 0 and event["at"] not in history:
+                yield f"rank 0 got the figures of the record at {event['at']}, and the run lacks them"
 
     def is_torn(self, at):
         """A rank that was interrupted in a reset cannot tell its files whether the others finished that."""
@@ -147,9 +139,17 @@ class Trial:
                 yield f"rank {error['rank']} raised {error['error']}"
         if not self.of("fault"):
             yield "the job never reached its fault"
+        if early := [each for each in errors if each["time"] < self.of("fault")[0]["time"]]:
+            yield f"before the fault, rank {early[0]['rank']} raised {early[0]['error']}"
         is_fatal = plan.fault in ("sys.exit(3)", "os._exit(1)", "SIGKILL", "SIGTERM")
         if status == 0 and (is_fatal or (errors and plan.policy == "crash")):
             yield "a rank died, and the job's status is 0"
+        if plan.fault == "skip" and plan.calls[plan.at] not in LOCAL and not errors:
+            yield "a rank skipped a call, and none raised"
+        state = state_of(self.directory / "run")
+        is_clean = not status and not errors and len(self.of("end")) == plan.size
+        if (status and state == "finished") or (is_clean and state not in (None, "finished")):
+            yield f"the job's status is {status}, and its run is {state}"
         if plan.fault == "handler dumps" and (errors or status):
             yield "a handler's dump disturbed the job"
         if plan.fault in REPLACE_THE_CALL and plan.policy != "crash":
@@ -158,7 +158,12 @@ class Trial:
                 yield "that call must raise on every rank, and the next ones must work"
 
     def verdict(self, status):
-        for outcome, problems in ((WRONG, self.wrong_values()), (BROKEN, self.broken_guarantees(status))):
+        checks = {
+            WRONG: self.wrong_values(),
+            LOST: self.lost_entries(),
+            BROKEN: self.broken_guarantees(status),
+        }
+        for outcome, problems in checks.items():
             if problem := next(problems, None):
                 return outcome, problem
         if status:
@@ -174,35 +179,20 @@ def give_checkpoints(plan, directory):
     for at in (at for at, call in enumerate(plan.calls) if call == "resume"):
         for rank in range(GIVEN_RANKS):
             scope = fm.Scope({f"at{at}": fm.Mean()})
-            scope[f"at{at}"].update(np.ones(10**rank))
+            scope[f"at{at}"].update(np.arange(10**rank) + rank)
             fleet.checkpoint(scope, directory / f"given-{at}", step=at, rank=rank, world_size=GIVEN_RANKS)
+        fleet.finish(directory / f"given-{at}")
 
 
 def play(plan, launcher, directory):
     """Gives what happened, and the job's outcome, which is None if it hung."""
     give_checkpoints(plan, directory)
-    command = [*launcher, "-n", plan.size, sys.executable, "-m", "tests.campaign.rank", json.dumps(plan)]
-    path = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
-    try:
-        outcome = run(command, directory, {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"}, LIMIT_SECONDS)
-    except AssertionError:
-        outcome = None
-    files = [directory / f"log-{rank}" for rank in range(plan.size)]
-    logs = [list(map(json.loads, file.read_text().splitlines())) if file.exists() else [] for file in files]
-    return Trial(plan, logs, directory), outcome
+    outcome = launch(launcher, plan.size, directory, "rank", plan)
+    return Trial(plan, logs_of(directory, plan.size), directory), outcome
 
 
 def judge(plan, launcher):
     with tempfile.TemporaryDirectory() as directory:
         trial, job = play(plan, launcher, Path(directory))
-        outcome, problem = trial.verdict(job.status) if job else (HANG, f"no end within {LIMIT_SECONDS} s")
-    is_inside = any(each.get("is_inside") for each in trial.of("fault"))
-    if outcome in GOOD:
-        return Verdict(plan, outcome, is_inside)
-    stories = [
-        f"rank {rank}: "
-        + ", ".join(f"{e['event']} {e.get('at', '')} {e.get('error', '')}".strip() for e in log[-7:])
-        for rank, log in enumerate(trial.logs)
-    ]
-    detail = "\n  ".join([problem, str(plan), *stories, job.err[-2000:] if job else ""])
-    return Verdict(plan, outcome, is_inside, detail)
+        outcome, problem = trial.verdict(job.status) if job else (HANG, "the job did not end")
+    return verdict_of(plan, outcome, problem, trial.logs, job)

@@ -1,7 +1,6 @@
 """One rank of a schedule. It notes what each call gave in a file of its own, and judges nothing."""
 
 import json
-import os
 import signal
 import sys
 import time
@@ -11,22 +10,15 @@ import numpy as np
 import fleetmetrics as fm
 from fleetmetrics import fleet
 
-from .countdown import Countdown
+from .faults import Injected, Log
 from .schedule import Schedule, numbers, rows
 
 plan, rank = Schedule(*json.loads(sys.argv[1])), fleet.worker_index()
-log = os.open(f"log-{rank}", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+log = Log(f"log-{rank}")
+note = log.note
 metrics = {"mean": fm.Mean(), "exact": fm.ExactAUC(), "sliced": fm.Sliced(fm.Mean()), "ctr": fm.CTR()}
 everything = fm.Scope(metrics)
 returned = set()
-
-
-class Injected(Exception):
-    pass
-
-
-def note(event, **details):
-    os.write(log, json.dumps({"event": event, "time": time.monotonic(), **details}).encode() + b"\n")
 
 
 def make(call, at, is_bad=False):
@@ -52,6 +44,10 @@ def make(call, at, is_bad=False):
         case "async beside max":
             future = fleet.compute_async(scope)
             return {f"at{at}/max": fleet.max(first).tolist(), **future.result()}
+        case "record" | "record reset":
+            x = None if is_bad else everything
+            figures = fleet.record(x, "run", step=at, reset=call != "record").result()
+            return {f"at{at}/{name}": value for name, value in figures.items()}
         case "merged":
             return fleet.merged(scope).compute_local()
         case "dump":
@@ -75,19 +71,6 @@ def handler(number, frame):
         fleet.sum(np.zeros((2, 2)))
 
 
-def strike(is_inside=False):
-    note("fault", is_inside=is_inside)
-    match plan.fault:
-        case "raise":
-            raise Injected
-        case "sys.exit(0)" | "sys.exit(3)":
-            sys.exit(int(plan.fault[-2]))
-        case "os._exit(1)":
-            os._exit(1)
-        case _:
-            signal.raise_signal(getattr(signal, plan.fault, signal.SIGUSR1))
-
-
 def make_with_fault(call, at):
     if plan.fault == "bad input":
         note("fault")
@@ -95,13 +78,9 @@ def make_with_fault(call, at):
     if plan.fault == "another call":
         note("fault")
         return note("value", at=at, value=fleet.min(np.zeros((3, 3))).tolist())
-    countdown = Countdown(plan.depth, tuple(plan.modules), lambda: strike(is_inside=True))
-    if not plan.depth:
-        strike()
-    with countdown:
-        make_and_note(call, at)
-    if countdown.left:  # The call was shorter than the fault's depth.
-        strike()
+    if plan.fault == "skip":
+        return note("fault")
+    log.strike_within(lambda: make_and_note(call, at), plan.fault, plan.depth, plan.modules)
 
 
 def attempt(work, at):
@@ -119,9 +98,6 @@ def attempt(work, at):
 
 
 signal.signal(signal.SIGUSR1, handler)
-signal.signal(
-    signal.SIGINT, signal.default_int_handler
-)  # A shell ignores it in what it runs in the background.
 if plan.fault == "handler dumps":  # docs/stat-files.md: a handler's dump must not interrupt the first one.
     fleet.dump(fm.Mean(), f"first-{rank}", rank=0, world_size=1)
 for at in range(len(plan.calls)):

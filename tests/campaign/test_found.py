@@ -42,6 +42,7 @@ def test_a_call_that_is_interrupted_at_its_lock_leaves_no_later_call_in_flight_w
     source = """
         from contextlib import suppress
         fleet.init()
+        from fleetmetrics._transport import world
         for point in [("__enter__", "c_return"), ("__exit__", "call")]:
             def interrupt(frame, event, argument):
                 if (frame.f_code.co_name, event) == point and frame.f_globals["__name__"].endswith("peers"):
@@ -49,7 +50,8 @@ def test_a_call_that_is_interrupted_at_its_lock_leaves_no_later_call_in_flight_w
 
             with suppress(KeyboardInterrupt):
                 sys.setprofile(interrupt)
-                fleet.sum(1)
+                with world.link():
+                    pass
                 say("not interrupted")
             attempt(lambda: fleet.compute_async(fm.Mean()).result(timeout=15)["count"])
     """
@@ -88,3 +90,25 @@ def test_an_interruption_at_a_backlogs_or_a_futures_lock_leaves_no_later_call_in
     """
     points, _, is_alive = run_alone(tmp_path, source).ok().said(0)
     assert int(points) > 10 and is_alive == "True"
+
+
+def test_a_rank_that_is_interrupted_before_the_first_of_two_gathers_gives_no_mixed_list(mpirun):
+    source = """
+        def interrupt(frame, event, argument):
+            if frame.f_code.co_name == "link":
+                raise KeyboardInterrupt
+
+        earlier = fleet.compute_async(fm.Mean())
+        for value in (1, 2):
+            try:
+                sys.setprofile(interrupt if (rank, value) == (1, 1) else None)
+                attempt(lambda: fleet.util.all_gather(value))
+            except KeyboardInterrupt:
+                pass
+        say(earlier.result()["count"])
+    """
+    outcome = mpirun(2, source).ok()
+    for rank in (0, 1):
+        *errors, count = outcome.said(rank)
+        assert (len(errors), count) == (2 - rank, "0")
+        assert all("rank 1 raised KeyboardInterrupt() inside fleet.all_gather" in line for line in errors)

@@ -121,7 +121,7 @@ def rewrite(path, arrays=None, **changes):
 
 
 def test_a_newer_format(job):
-    refused(rewrite(job / "rank-00000.npz", version=2), "00000.npz has format version 2.*Upgrade")
+    refused(rewrite(job / "rank-00000.npz", version=3), "00000.npz has format version 3.*Upgrade")
 
 
 class Bomb:

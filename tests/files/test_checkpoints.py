@@ -1,5 +1,8 @@
 """Checkpoints of ranks that are played in turn by one process, so that each kill lands exactly."""
 
+import builtins
+import errno
+import io
 import os
 import shutil
 
@@ -10,6 +13,7 @@ from fleetmetrics import fleet
 
 from ..cases import assert_same, whole_scope
 from ..launching import run_alone
+from .holding import another_job
 from .test_dumps import FIXTURES, mean_of
 
 
@@ -129,6 +133,7 @@ def test_going_back_to_a_step_supersedes_the_later_ones_once_there_is_a_new_one(
 
 def test_ranks_that_cannot_be_joined_resume_each_by_itself(tmp_path):
     Job(tmp_path / "ckpt", 3).save(1)
+    fleet.finish(tmp_path / "ckpt")
     source = """
         metric = fm.Mean()
         say(fleet.resume(metric, "ckpt"), list(fleet.shard(5)))
@@ -169,9 +174,9 @@ def test_one_rank_may_resume_just_to_look(tmp_path):
 def test_a_job_that_forgot_to_resume_is_told_and_destroys_nothing(tmp_path):
     Job(tmp_path / "a", 1).save(9)
     (tmp_path / "a").rename(tmp_path / "b")
-    with pytest.warns(RuntimeWarning, match="later step than 1, so fleet.resume will choose it"):
+    with pytest.raises(fm.StatFileError, match=r"later step than 1, so fleet\.resume would choose it"):
         Job(tmp_path / "b", 1, resume=False, keep=1).save(1)
-    assert steps_kept(tmp_path / "b") == [1, 9]
+    assert steps_kept(tmp_path / "b") == [9]
 
 
 def test_ranks_that_never_save_at_one_step_are_told(tmp_path):
@@ -207,6 +212,74 @@ def test_a_rank_that_cannot_tell_the_others_of_damage_does_not_go_back_alone(tmp
     assert job.resume(0) == 2
     with pytest.raises(fm.StatFileError, match=r"rank-00001\.npz"):
         job.resume(1)
+
+
+def test_two_metrics_cannot_share_a_folder_but_each_epoch_may_have_a_new_one(tmp_path):
+    train, val = mean_of(1), mean_of(2)
+    for _ in range(2):
+        fleet.checkpoint(train, tmp_path, step=1)
+    with pytest.raises(fm.InputError, match=r"Another metric was saved.*fm\.Scope"):
+        fleet.checkpoint(val, tmp_path, step=1)
+    assert fm.aggregate(next(tmp_path.iterdir()))["mean"] == 1
+    fleet.checkpoint(val, tmp_path, step=2)
+    with pytest.raises(fm.InputError, match="Another metric was saved"):
+        fleet.checkpoint(train, tmp_path, step=3)
+    for step in (3, 4):
+        fleet.checkpoint(mean_of(step), tmp_path, step=step)
+    assert fleet.resume(train, tmp_path) == 4 and train.compute_local()["mean"] == 4
+
+
+def test_of_two_jobs_that_resume_one_folder_the_second_to_save_is_refused(tmp_path):
+    with another_job(lambda: Job(tmp_path, 1).save(1)):
+        pass
+    early = Job(tmp_path, 1)
+    with another_job(lambda: Job(tmp_path, 1).save(3)):
+        for job in (early, Job(tmp_path, 1), Job(tmp_path, 2)):
+            with pytest.raises(fm.StatFileError, match="still running"):
+                job.save(4)
+    fleet.resume(stale := fm.Mean(), tmp_path)
+    with another_job(lambda: Job(tmp_path, 2).save(5)):
+        pass
+    with pytest.raises(fm.StatFileError, match=r"Another job has saved .*00005.* since this one resumed"):
+        fleet.checkpoint(stale, tmp_path, step=4)
+    assert steps_kept(tmp_path) == [3, 5] and resumed_step(tmp_path) == 5
+    Job(tmp_path, 1).save(6)
+
+
+@pytest.mark.parametrize("where", ["open", "read", "list"])
+def test_a_stale_handle_is_tried_again_or_raised_and_never_taken_for_damage(tmp_path, monkeypatch, where):
+    job, real_open, real_list = Job(tmp_path, 1), open, os.listdir
+    job.save(1)
+    newest, faults = job.save(2).name, []
+
+    def falter(here, path):
+        if here == where and newest in str(path) and faults:
+            raise OSError(faults.pop(), "Stale file handle")
+
+    class Faltering(io.FileIO):
+        def read(self, size=-1):
+            return falter("read", self.name) or super().read(size)
+
+    def opening(path, *arguments, **options):
+        if str(path).endswith(".npz"):
+            return falter("open", path) or Faltering(path)
+        return real_open(path, *arguments, **options)
+
+    monkeypatch.setattr(builtins, "open", opening)
+    monkeypatch.setattr(os, "listdir", lambda path: falter("list", path) or real_list(path))
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    faults[:] = [errno.ESTALE]
+    assert resumed_step(tmp_path) == 2 and not faults
+    faults[:] = [errno.ESTALE] * 100
+    with pytest.raises(fm.StatFileError, match="cannot be read: Stale file handle"):
+        resumed_step(tmp_path)
+
+
+def test_resuming_opens_files_in_proportion_to_the_ranks(tmp_path, monkeypatch):
+    Job(tmp_path, 12).save(1)
+    opened, real = [], open
+    monkeypatch.setattr(builtins, "open", lambda path, *more: opened.append(path) or real(path, *more))
+    assert Job(tmp_path, 12).steps == [1] * 12 and 12 <= len(opened) <= 5 * 12
 
 
 def test_what_is_not_ours_is_left_in_place(tmp_path):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 
+import numpy as np
 import pytest
 
 import fleetmetrics as fm
@@ -56,7 +57,7 @@ def test_the_output_aggregates_again_but_not_with_its_sources(cli, job):
     assert "count twice" in cli("aggregate", "all.npz", job).refusal
     assert "--overwrite" in cli("aggregate", job, "--output", "all.npz").refusal
     assert "also an input" in cli("aggregate", "all.npz", "--output", "all.npz", "--overwrite").refusal
-    fleet.dump(whole_scope(), "other")
+    fleet.dump(whole_scope(seed=6), "other")
     assert cli("aggregate", "other", "--output", "more.npz").status == 0
     assert cli("aggregate", "all.npz", "more.npz").figures["inner/seen"] == 120
 
@@ -160,3 +161,33 @@ def test_aggregate_under_mpirun(cli, mpirun, job, ranks):
     (job / "rank-00003.npz").write_bytes(b"cut")
     failed = mpirun.python(ranks, *command)
     assert (failed.status, failed.err.count("rank-00003.npz"), "Traceback" in failed.err) == (1, 1, False)
+
+
+@pytest.mark.parametrize("key", ["x;=1+1;y", 'x;"=1+1";y', "x; -1+1", "x;@a;+b", "x\t=1", "x,=1"])
+def test_no_cell_of_a_csv_is_a_formula_whatever_separates_them(cli, key):
+    sliced = fm.Sliced(fm.Mean())
+    sliced.update([1], by=[key])
+    fleet.dump(sliced, "job")
+    lines = cli("aggregate", "job", "--format", "csv").out.splitlines()
+    assert any("x" in line for line in lines)
+    cells = [cell for row in csv.reader(lines) for cell in row]
+    cells += [cell for line in lines for cell in re.split("[;\t]", line)]
+    assert not [cell for cell in cells if cell.lstrip(' "').startswith(tuple("=+-@"))]
+
+
+def test_a_paddle_counter_that_may_have_stopped_is_refused(cli):
+    def aggregate(total, rows=None):
+        buckets = {} if rows is None else {"stat_pos": [0, 1], "stat_neg": [rows - 1, 0]}
+        np.savez("counters.npz", total=total, abserr=np.float32(2**22), **buckets)
+        return cli("aggregate", "counters.npz")
+
+    for rows in (None, 2**25):
+        assert "stops counting" in aggregate(np.float32(2**24), rows).refusal
+    for printed in (aggregate(np.float32(2**24), 2**24), aggregate(2**24)):
+        assert (printed.figures["mae"], printed.err) == (0.25, "")
+
+
+def test_the_page_of_history_replaces_no_data(cli, job, tmp_path):
+    (tmp_path / "a.csv").write_text("score,label\n")
+    assert "would replace a.csv" in cli("history", job, "--html", "a.csv").refusal
+    assert (cli("history", job, "--html", "a.html").status, (tmp_path / "a.html").exists()) == (0, True)

@@ -26,15 +26,20 @@ def mean_of(*values):
 def test_numpy_alone_opens_a_dump(tmp_path):
     with np.load(fleet.dump(whole_scope(), tmp_path, step=4), allow_pickle=False) as file:
         arrays = dict(file)
-    assert json.loads(arrays["manifest"].item()).items() >= {"version": 1, "rank": 0, "step": 4}.items()
+    assert json.loads(arrays["manifest"].item()).items() >= {"version": 2, "rank": 0, "step": 4}.items()
     assert arrays["state/inner/seen"] == 60
+
+
+def without_intervals(figures):
+    """Later releases may improve those. Standard errors stay."""
+    return {name: value for name, value in figures.items() if not name.endswith(("_low", "_high"))}
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_files_of_every_format_version_open_whole(version):
     expected = json.loads((FIXTURES / f"format-{version}/figures.json").read_text())
-    assert_same(fm.aggregate(FIXTURES / f"format-{version}"), expected)
-    for name in ("eval", "paddle"):
+    assert_same(without_intervals(fm.aggregate(FIXTURES / f"format-{version}")), without_intervals(expected))
+    for name in ("eval", "paddle", *(("run", "pass", "harness") if version > 1 else ())):
         expected = json.loads((FIXTURES / f"format-{version}/{name}/figures.json").read_text())
         assert_same(fm.aggregate(FIXTURES / f"format-{version}/{name}"), expected)
 
@@ -66,6 +71,7 @@ def test_nothing_is_overwritten_unless_asked(tmp_path, monkeypatch, hard_links):
 
 def test_a_write_that_runs_out_of_room_leaves_the_old_file(tmp_path):
     path = fleet.dump(mean_of(1), tmp_path / "d")
+    fleet.finish(path.parent)
     source = """
         import resource
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
@@ -101,6 +107,7 @@ from fleetmetrics import fleet
 random.seed(0)
 metric, counts, drafts = fm.CTR(), set(), set()
 fleet.dump(metric, "d")
+fleet.finish("d")
 for _ in range(200):
     writer = os.fork()
     while not writer:
@@ -161,3 +168,26 @@ def test_bad_arguments(tmp_path, options):
     with pytest.raises(fm.InputError, match=next(iter(options))):
         fleet.dump(fm.Mean(), tmp_path, **options)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("url", ["s3://bucket/x", Path("gs://bucket/x"), "hdfs:///x"])
+def test_a_url_is_no_folder(tmp_path, monkeypatch, url):
+    monkeypatch.chdir(tmp_path)
+    for call in (fleet.dump, fleet.checkpoint, fleet.record, fleet.resume):
+        with pytest.raises(fm.InputError, match="is a URL"):
+            call(fm.Mean(), url, step=1)
+    for call in (lambda url: fleet.restore(fm.Mean(), url), fm.aggregate, fm.history):
+        with pytest.raises(fm.InputError, match="is a URL"):
+            call(url)
+    assert not os.listdir()
+
+
+def test_a_mount_that_cannot_rename_is_refused_at_the_first_call(tmp_path, monkeypatch):
+    def unsupported(*paths):
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+
+    monkeypatch.setattr(os, "link", unsupported)
+    monkeypatch.setattr(os, "replace", unsupported)
+    for save in (fleet.dump, fleet.checkpoint):
+        with pytest.raises(fm.StatFileError, match="object store"):
+            save(mean_of(1), tmp_path, step=1)

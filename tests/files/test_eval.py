@@ -203,7 +203,7 @@ def test_slicing_by_user_points_to_group(evaluate):
 @pytest.mark.parametrize("ranks", [2, pytest.param(4, marks=pytest.mark.heavy)])
 def test_eval_under_mpirun(cli, mpirun, parts, ranks):
     command = ["-m", "fleetmetrics", "eval", *parts[0], "--format", "json", "--html", "a.html"]
-    assert json.loads(mpirun.python(ranks, *command).quiet().out) == pytest.approx(
+    assert json.loads(mpirun.python(ranks, *command).ok().out) == pytest.approx(
         json.loads(cli(*command[2:]).out)
     )
     with open(parts[0][2], "a") as file:

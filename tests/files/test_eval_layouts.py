@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -61,6 +62,14 @@ LAYOUTS = {
     "spaces-and-an-empty-column": (lines("score note label", "{s}  {y}"), ""),
     "hashes-that-are-rows": (lines("#id,score,label", "#{i},{s},{y}"), ""),
     "a-hash-as-a-word": (lines("word score label", "a {s} {y}").replace("a 0.25", "# 0.25"), ""),
+    "r-rows-of-a-subset": (lines('"score" "label"', '"1{i}" {s} {y}'), ""),
+    "quotes-of-spark": (lines("note,score,label", r'"say \"a\", {i}",{s},{y}'), ""),
+    "quotes-of-spark-first": (lines("note,score,label", r'"a\",b\\",{s},{y}'), ""),
+    "a-backslash-ends-a-cell": (lines("note,score,label,more", r'"C:\",{s},{y},"b"'), ""),
+    "json-nested": (
+        lines("", '{{"doc": {{"y": {y}, "a.b": {{"p": {s}}}}}}}'),
+        "--score doc.a.b.p --label doc.y",
+    ),
     "hive": (lines("", "{s}\x01{y}"), "--score 1 --label 2"),
     "lists": (lines("label,probability", '{y}.0,"[{n},{s}]"'), ""),
     "lists-numbered": (lines("", '{y},"[{n}, {s}]"'), "--score 2 --label 1"),
@@ -171,14 +180,48 @@ def test_labels_joined_by_id(cli):
 
     text("id,score / a,0.9 / b,0.1 / b,0.2 / c,0.5 / d,0.5 / e,0.5")
     flags[1] = text("id,label / a,1 / a,1 / b,0 / c,0 / c,1 / z,1", "b.csv")
-    skipped = cli("eval", "a.csv", *flags, "--skip-invalid")
+    assert "--as-is join" in cli("eval", "a.csv", *flags, "--skip-invalid").refusal
+    skipped = cli("eval", "a.csv", *flags, "--skip-invalid", "--as-is", "join")
     assert skipped.figures.items() >= {"auc": 1, "count": 3, "omitted": 3}.items()
     for said in (cli("eval", "a.csv", *flags).refusal, warnings_of(skipped)):
         assert "2 row(s) of predictions have no label in b.csv: id 'd', 'e'" in said
         assert "2 row(s) of b.csv repeat an id and disagree: id 'c'" in said
-        assert "1 row(s) of b.csv have no prediction, and are left out: id 'z'" in said
-        assert "2 row(s) of b.csv repeat an id and agree: id 'a'" in said
-        assert "2 row(s) of predictions repeat an id, and each counts: id 'b'" in said
+        assert "1 row(s) of b.csv have no prediction: id 'z'" in said
+        assert "2 row(s) of predictions repeat an id: id 'b'" in said
+    assert "2 row(s) of b.csv repeat an id and agree: id 'a'" in warnings_of(skipped)
+
+
+@pytest.mark.parametrize("rows", ["a,0.9 / b,0.1", "a,0.9 / a,0.9 / b,0.1 / c,0.95"])
+def test_predictions_that_are_missing_or_repeated_pass_no_gate(cli, rows):
+    files = text(f"id,score / {rows}"), "--labels", text("id,label / a,1 / b,0 / c,0", "b.csv")
+    assert "--as-is join" in cli("eval", *files, "--on", "id", "--require", "auc > 0.6").refusal
+
+
+@pytest.mark.parametrize("header", ["id,x,{}", "x,PassengerId,{}", "image,x,{}"])
+def test_files_in_different_orders_are_not_paired_row_by_row(cli, header):
+    row = "0,{i}," if header.startswith("x") else "{i},0,"
+    text(lines(header.format("score"), row + "{s}"))
+    top, *rows = lines(header.format("label"), row + "{y}").split(" / ")
+    assert_right(cli("eval", "a.csv", "--labels", text(" / ".join([top, *rows]), "b.csv")))
+    refusal = cli("eval", "a.csv", "--labels", text(" / ".join([top, *rows[::-1]]), "b.csv")).refusal
+    assert_right(cli("eval", "a.csv", "--labels", "b.csv", "--on", re.search(r"--on (\w+)", refusal)[1]))
+    assert cli("eval", "a.csv", "--labels", "b.csv", "--as-is", "order").figures["auc"] == 0.25
+
+
+def test_quotes_of_spark_far_into_a_file(cli, monkeypatch):
+    monkeypatch.setattr(source, "CHUNK_BYTES", 500)
+    text("k,score,label / " + "a,0.1,0 / " * 300 + r'"5\", b",0.9,1 / "\"c\"",0.8,1')
+    figures = cli("eval", "a.csv", "--by", "k").figures
+    assert (figures['5", b/count'], figures['"c"/count'], figures["auc"]) == (1, 1, 1)
+
+
+def test_fields_of_a_struct(cli):
+    docs = [{"y": y, "meta": {"subject": "ab"[place // 2], "more": 1}} for place, y in enumerate(LABELS)]
+    table(doc=[*docs, None], score=[*SCORES, 0.5])
+    flags = ["--label", "doc.y", "--by", "doc.meta.subject"]
+    assert "row 5: the label cell is empty" in cli("eval", "a.parquet", *flags).refusal
+    figures = cli("eval", "a.parquet", *flags, "--skip-invalid").figures
+    assert figures.items() >= {"auc": 0.75, "a/count": 2, "b/auc": 1}.items()
 
 
 def test_labels_joined_by_two_columns(cli):
@@ -226,12 +269,12 @@ def test_one_large_file_under_mpirun(cli, mpirun):
     p, y, user = rng.random(40_000), rng.integers(0, 2, 40_000), rng.integers(0, 50, 40_000).astype(str)
     user[-1] = "x"  # The other rank must learn that the ids are text.
     rows = [f"{a},{b},{c},{'.' * 40}" for a, b, c in zip(p, y, user, strict=True)]
-    text(" / ".join(["score,label,user,truth", *rows]))
+    text(" / ".join(["score,label,user,note", *rows]))
     command = ["-m", "fleetmetrics", "eval", "a.csv", "--exact", "--group", "user", "--format", "json"]
     outcome = mpirun.python(2, *command).ok()
     assert json.loads(outcome.out) == pytest.approx(json.loads(cli(*command[2:]).out))
     assert json.loads(outcome.out)["auc"] == pytest.approx(roc_auc_score(y, p))
-    assert outcome.err.count("could as well be the label") == 1
-    text(" / ".join(["score,label,user,truth", *rows, "7,1,1,x"]))
+    assert outcome.err.count("read: score") == 1
+    text(" / ".join(["score,label,user,note", *rows, "7,1,1,x"]))
     # With no row's number, since only a rank that began at the top could know it.
     assert "a.csv, line 40002: the score cell is '7'" in mpirun.python(2, *command).err

@@ -1,6 +1,7 @@
 """`eval`'s tasks, beside scikit-learn."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -106,9 +107,10 @@ def test_multiclass_scores(cli, classes, form):
 def test_predicted_classes(cli, classes, names):
     guess, y, k = classes[0].argmax(1), classes[1], np.arange(200) % 2
     table(guess=names[guess], label=names[y], k=k)
-    figures = cli(
-        "eval", "a.parquet", "--task", "multiclass", "--predicted", "guess", "--by", "k", "--per-class"
-    ).figures
+    flags = "--task multiclass --predicted guess --by k --per-class" + " --classes a,A,b" * (
+        "A" in list(names)
+    )
+    figures = cli("eval", "a.parquet", *flags.split()).figures
     expected = {
         "mcc": metrics.matthews_corrcoef(y, guess),
         f"{names[1]}/precision": metrics.precision_score(y, guess, average=None)[1],
@@ -136,21 +138,58 @@ def test_classes_that_do_not_fit(cli):
     assert "--score a,b,c" in run(counted_from_one).refusal
     assert "--predicted pred" in run("label,pred / cat,cat / dog,cat").refusal
 
+    assert re.search("line 2.*sum to 1", run("label,a,b,c / a,.8,.7,.1", "--score a,b,c").refusal)
     assert "no rows" in run("label,pred", "--predicted pred").refusal
-    assert "'Cat' and 'cat'" in warnings_of(run("label,pred / cat,Cat / dog,dog", "--predicted pred"))
+    assert "'Cat' and 'cat'" in run("label,pred / cat,Cat / dog,dog", "--predicted pred").refusal
 
     ragged = 'label,prob / 0,"[0.8,0.1,0.1]" / 1,"[0.5,0.5]" / ?,"[0.8,0.1,0.1]"'
     assert "a list of 3 probabilities" in run(ragged).refusal
     assert run(ragged, "--skip-invalid").figures.items() >= {"acc": 1, "omitted": 2}.items()
 
     ids_and_names = "label,pred / cat,1 / dog,0 / NA,0"
-    assert "--classes" in warnings_of(run(ids_and_names, "--predicted pred --skip-invalid"))
+    assert "--classes" in run(ids_and_names, "--predicted pred --skip-invalid").refusal
     assert run(ids_and_names, "--predicted pred --classes dog,cat,NA").figures["acc"] == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize(
+    ("names", "labels"),
+    [
+        ("prob_1,prob_2,prob_3", "12"),
+        ("p0,p1,p2", "01"),
+        ("C10,C11,C12", [10, 11]),
+        (".pred_b,.pred_a,.pred_c", "ba"),
+    ],
+)
+def test_columns_that_are_named_after_their_classes(cli, names, labels):
+    text("label,{} / {},.8,.1,.1 / {},.1,.8,.1".format(names, *labels))
+    assert cli("eval", "a.csv", "--task", "multiclass", "--score", names).figures["acc"] == 1
+
+
+@pytest.mark.parametrize(
+    ("labels", "shown"), [("cat dog", "cat"), ("p_cat p_dog", "p_cat"), ("0 1", "p_cat")]
+)
+def test_classes_are_shown_as_the_labels_name_them(cli, labels, shown):
+    text("label,p_cat,p_dog / {0},.8,.2 / {0},.4,.6 / {1},.1,.9".format(*labels.split()))
+    figures = cli("eval", "a.csv", "--task", "multiclass", "--score", "p_cat,p_dog", "--per-class").figures
+    assert figures[f"{shown}/recall"] == 0.5
+
+
+def test_labels_that_may_count_from_one(cli):
+    arguments = (
+        "eval",
+        text("label,a,b,c / 1,.8,.1,.1 / 2,.1,.8,.1"),
+        "--task",
+        "multiclass",
+        "--score",
+        "a,b,c",
+    )
+    assert "from 0 or from 1" in cli(*arguments).refusal
+    assert cli(*arguments, "--classes", "1,2,3").figures["acc"] == 1
 
 
 def test_shards_with_other_classes_do_not_add_up(cli):
     for name in ("cat", "fox"):
-        text(f"label,pred / dog,{name}")
+        text(f"label,pred / dog,{name} / dog,dog")
         assert (
             cli("eval", *f"a.csv --task multiclass --predicted pred --output {name}.npz".split()).status == 0
         )
@@ -160,7 +199,7 @@ def test_shards_with_other_classes_do_not_add_up(cli):
 def test_ranks_agree_on_the_classes(mpirun, cli):
     files = text("label,pred / a,a / b,a"), text("label,pred / c,c / d,d", "b.csv")
     flags = ["--task", "multiclass", "--predicted", "pred", "--per-class", "--format", "json"]
-    figures = json.loads(mpirun.python(2, "-m", "fleetmetrics", "eval", *files, *flags).quiet().out)
+    figures = json.loads(mpirun.python(2, "-m", "fleetmetrics", "eval", *files, *flags).ok().out)
     assert figures.items() >= {"acc": 0.75, "b/recall": 0, "d/recall": 1}.items()
 
 
@@ -205,6 +244,9 @@ def test_a_negative_rate_gives_the_figures_of_the_full_traffic(cli):
         "--task multiclass --positive a",
         "--task multiclass --score s --predicted p",
         "--on id",
+        "--label a --label b",
+        "--classes a,b,c",
+        "--task ranking --group g --min-grade 0",
         "--encoding rot13",
     ],
 )

@@ -1,21 +1,26 @@
 """Several writers of one folder: each keeps its rows, or hears why not."""
 
 import errno
+import fcntl
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
+import threading
 import time
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 import fleetmetrics as fm
 from fleetmetrics import fleet
-from fleetmetrics._statfile import drafts
+from fleetmetrics._statfile import drafts, locks
 
 from ..launching import run, run_alone
+from .holding import another_job, on_another_host
 from .test_aggregate import refused, rewrite
 from .test_dumps import mean_of
 
@@ -28,7 +33,7 @@ def as_if_by(path, ago=0.0, lived=1.0, **writer):
     with np.load(path) as file:
         manifest = json.loads(file["manifest"].item())
     written = time.time() - ago
-    other = {"process": "other", "started": written - lived, "ancestors": [], **writer}
+    other = {"process": "other", "started": written - lived, **writer}
     return rewrite(path, time=written, writer={**manifest["writer"], **other})
 
 
@@ -75,32 +80,134 @@ def test_a_tasks_id_in_the_place_of_its_rank(tmp_path, monkeypatch):
         fleet.dump(mean_of(1), tmp_path, rank=16, world_size=16)
 
 
-@pytest.mark.parametrize("save", [lambda m, d, step: fleet.dump(m, d, step=step, overwrite=True), None])
-def test_a_job_that_runs_at_the_same_time(tmp_path, save):
-    save = save or (lambda metric, directory, step: fleet.checkpoint(metric, directory, step=step, keep=1))
-    as_if_by(save(mean_of(1), tmp_path, 5))
-    for step in (4, 5):
-        with pytest.raises(fm.StatFileError, match=f"while this one was running.*{WHAT_TO_PASS}"):
-            save(mean_of(2), tmp_path, step)
-    with pytest.warns(RuntimeWarning, match="its rows are lost"):
-        assert fm.aggregate(save(mean_of(3), tmp_path, 6))["mean"] == 3
+def dump_at(metric, directory, step):
+    return fleet.dump(metric, directory, step=step, overwrite=True)
 
 
-def test_what_is_replaced_in_silence(tmp_path):
-    metric = mean_of(1)
-    path = fleet.dump(metric, tmp_path)
-    for prepare in (
-        lambda: as_if_by(path, ago=LONG_AGO),
-        lambda: as_if_by(path, ago=-LONG_AGO, host="with a wrong clock"),
-        lambda: rewrite(path, writer=None, time=None),
-        lambda: path.write_text("torn"),
-        lambda: None,
-    ):
+def checkpoint_at(metric, directory, step):
+    return fleet.checkpoint(metric, directory, step=step, keep=1)
+
+
+def record_at(metric, directory, step):
+    return fleet.record(metric, directory, step=step).result()
+
+
+every_writer = pytest.mark.parametrize("save", [dump_at, checkpoint_at, record_at])
+
+
+def means(directory):
+    return [row["mean"] for row in fm.history(directory)]
+
+
+@every_writer
+def test_a_live_job_is_never_replaced_and_a_killed_one_locks_nobody_out(tmp_path, save):
+    def work():
+        save(mean_of(1), tmp_path / "d", 5)
+        shutil.copytree(tmp_path / "d", tmp_path / "copy")  # Closing a file would drop a POSIX lock on it.
+
+    with another_job(work) as pid:
+        for step in (4, 5, 6):
+            with pytest.raises(
+                fm.StatFileError, match=f"held by process {pid} on .*still running.*of its own"
+            ):
+                save(mean_of(2), tmp_path / "d", step)
+        assert means(tmp_path / "d") == [1]
+    save(mean_of(3), tmp_path / "d", 5)
+    assert means(tmp_path / "d") == [3]
+
+
+@every_writer
+def test_a_loaders_worker_that_outlives_its_job_holds_nothing(tmp_path, save):
+    wait, let_go = os.pipe()
+
+    def work():
+        save(mean_of(1), tmp_path, 1)
+        started, say_started = os.pipe()
+        if not os.fork():
+            os.close(let_go)
+            os.write(say_started, b"x")
+            os.read(wait, 1)
+            os._exit(0)
+        os.read(started, 1)
+
+    try:
+        with another_job(work), pytest.raises(fm.StatFileError, match="still running"):
+            save(mean_of(2), tmp_path, 1)
+        save(mean_of(2), tmp_path, 1)
+    finally:
+        os.close(wait), os.close(let_go)
+    assert means(tmp_path) == [2]
+
+
+@every_writer
+def test_the_lock_of_a_host_that_is_down_is_waited_for_or_passed_by_its_requeued_job(
+    tmp_path, monkeypatch, capsys, save
+):
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    monkeypatch.setattr(locks, "SECONDS_FOR_A_DEAD_HOST", 0.01)
+    with another_job(
+        lambda: (on_another_host(), [save(mean_of(1), tmp_path / name, 1) for name in "ab"])
+    ) as pid:
+        with pytest.raises(fm.StatFileError, match="on elsewhere"):
+            save(mean_of(2), tmp_path / "a", 1)
+        with monkeypatch.context() as requeue:
+            requeue.setenv("SLURM_RESTART_COUNT", "1")
+            save(mean_of(2), tmp_path / "a", 1)
+        monkeypatch.setattr(locks, "SECONDS_FOR_A_DEAD_HOST", 30)
+        threading.Timer(0.2, os.kill, (pid, 9)).start()  # As when the server gives up on the host.
+        save(mean_of(2), tmp_path / "b", 1)
+    assert means(tmp_path / "a") == means(tmp_path / "b") == [2] and "waits up to" in capsys.readouterr().err
+
+
+@every_writer
+def test_a_file_system_with_no_locks_is_named_and_used(tmp_path, monkeypatch, capsys, save):
+    def no_locks(*arguments):
+        raise OSError(errno.ENOSYS, f"no locks for {save.__name__}")
+
+    monkeypatch.setattr(fcntl, "flock", no_locks)
+    for step in (1, 2):
+        save(mean_of(step), tmp_path, step)
+    assert means(tmp_path)[-1] == 2 and capsys.readouterr().err.count("cannot be locked") == 1
+
+
+def test_a_lock_that_keeps_readers_out_is_given_up(tmp_path, monkeypatch, capsys):
+    def as_over_smb(path, *arguments, real=open, **options):
+        with real(path) if arguments == ("rb",) else nullcontext() as file:
+            try:
+                file and fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise PermissionError(errno.EACCES, "locked over SMB") from None
+        return real(path, *arguments, **options)
+
+    monkeypatch.setattr("builtins.open", as_over_smb)
+    for save in (dump_at, checkpoint_at, record_at):
+        save(mean_of(1), tmp_path / save.__name__, 1)
+        assert means(tmp_path / save.__name__) == [1]
+    assert "cannot be locked" in capsys.readouterr().err
+
+
+def test_many_folders_take_few_open_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda handle: None)
+    before, metric = len(os.listdir("/proc/self/fd")), mean_of(1)
+    for number in range(250):
+        fleet.dump(metric, tmp_path / str(number % 125), overwrite=True)
+    assert len(os.listdir("/proc/self/fd")) <= before + 100
+
+
+def test_a_file_that_names_no_writer_is_replaced(tmp_path):
+    path = fleet.dump(mean_of(1), tmp_path)
+    for prepare in (lambda: rewrite(path, writer=None, time=None), lambda: path.write_text("torn")):
         prepare()
-        fleet.dump(metric := mean_of(2), tmp_path, overwrite=True)
-    as_if_by(path)
-    fleet.dump(metric + mean_of(4), tmp_path, overwrite=True)
-    assert fm.aggregate(tmp_path)["mean"] == 3
+        fleet.dump(mean_of(2), tmp_path, overwrite=True)
+    assert fm.aggregate(tmp_path)["mean"] == 2
+
+
+def test_a_task_may_replace_rows_that_it_has_merged(tmp_path, monkeypatch):
+    for task in (1, 2):
+        monkeypatch.setenv("SLURM_ARRAY_TASK_ID", str(task))
+        total = fm.load(tmp_path) + mean_of(3) if task == 2 else mean_of(1)
+        fleet.dump(total, tmp_path, overwrite=True, rank=0, world_size=1)
+    assert fm.aggregate(tmp_path)["mean"] == 2
 
 
 def test_a_rerun_that_is_cut_short_leaves_no_blend(tmp_path, monkeypatch):
@@ -115,6 +222,8 @@ def test_a_rerun_that_is_cut_short_leaves_no_blend(tmp_path, monkeypatch):
     for _ in range(2):
         dump(0)
         refused(tmp_path, "00000.npz is of a rerun, and .*00001.npz of the job before")
+    dump(1)
+    refused(tmp_path, "00001.npz is its rank's dump number 1, and .*00000.npz is number 2")
     dump(1)
     assert fm.aggregate(tmp_path)["count"] == 2
 
@@ -137,22 +246,21 @@ def test_a_shard_that_the_user_numbers_may_be_rerun_alone(tmp_path, monkeypatch,
 DUMP = "import fleetmetrics as fm; m = fm.Mean(); m.update({}); fm.fleet.dump(m, 'd', overwrite=True)"
 
 
-def test_a_job_that_is_still_importing_counts_as_running(tmp_path):
-    command = [sys.executable, "-c", "input(); " + DUMP.format(1)]
-    with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as slow:
-        time.sleep(0.05)
-        fleet.dump(mean_of(2), tmp_path / "d")
-        assert b"while this one was running" in slow.communicate(b"\n", timeout=60)[1]
-
-
 def test_a_shell_may_exec_a_rerun(tmp_path):
     first, second = (shlex.join([sys.executable, "-c", DUMP.format(value)]) for value in (1, 2))
     run(["sh", "-c", f"{first} && exec {second}"], tmp_path).quiet()
     assert fm.aggregate(tmp_path / "d")["mean"] == 2
 
 
-def test_of_processes_that_race_exactly_one_wins(tmp_path):
-    source = """
+@pytest.mark.parametrize(
+    "call",
+    [
+        "dump(metric, 'd', overwrite=True)",
+        pytest.param("checkpoint(metric, 'd', step=turn + value)", marks=pytest.mark.heavy),
+    ],
+)
+def test_of_processes_that_race_exactly_one_wins(tmp_path, call):
+    source = f"""
         import multiprocessing
         context = multiprocessing.get_context("fork")
 
@@ -161,16 +269,18 @@ def test_of_processes_that_race_exactly_one_wins(tmp_path):
             metric.update(value)
             barrier.wait()
             try:
-                fleet.dump(metric, "d", overwrite=True)
+                fleet.{call}
             except fm.StatFileError as error:
-                os._exit(3 if "while this one was running" in str(error) else 4)
+                sys.exit(3 if "still running" in str(error) or "later step" in str(error) else 4)
+            finally:
+                barrier.wait()
 
-        for _ in range(15):  # From the second on, they race to replace the last winner's file.
+        for turn in range(0, 30, 3):  # From the second on, they race to replace the last winner's file.
             barrier = context.Barrier(3)
             writers = [context.Process(target=write, args=(value, barrier)) for value in range(3)]
             [each.start() for each in writers], [each.join() for each in writers]
             codes = [each.exitcode for each in writers]
-            assert sorted(codes) == [0, 3, 3] and fm.aggregate("d")["mean"] == codes.index(0), codes
+            assert sorted(codes) == [0, 3, 3] and fm.history("d")[-1]["mean"] == codes.index(0), codes
     """
     run_alone(tmp_path, source).quiet()
 
@@ -204,7 +314,11 @@ def test_tasks_of_a_pool(tmp_path, pool):
                 attempt(lambda: list(pool.map(task, [dict(directory="b")] * 6)))
     """
     count, error = run_alone(tmp_path, source).ok().said(0)
-    assert count == "6" and "of this pool" in error and "pass rank= and world_size=" in error
+    assert (
+        count == "6"
+        and ("of this pool" in error or "still running" in error)
+        and "pass rank= and world_size=" in error
+    )
 
 
 def test_only_dead_writers_drafts_are_cleared(tmp_path):
@@ -252,8 +366,9 @@ def test_windows_of_two_steps(tmp_path, steps):
             scope["inner"]["recent"].update(1)
             fleet.dump(scope, tmp_path / name, step=step, rank=rank, world_size=2)
     assert fm.aggregate(tmp_path / "b")["inner/recent/count"] == 2
-    with pytest.warns(RuntimeWarning, match="each holds a Windowed.*last dump alone"):
+    with pytest.raises(fm.StatFileError, match=r"each holds a Windowed.*last dump alone"):
         fm.aggregate([tmp_path / "a", tmp_path / "b"])
+    assert (fm.load(tmp_path / "a") + fm.load(tmp_path / "b")).compute_local()["inner/recent/count"] == 4
 
 
 def test_windows_of_one_step_add_up_in_silence(tmp_path):
@@ -262,3 +377,25 @@ def test_windows_of_one_step_add_up_in_silence(tmp_path):
         recent.update(1)
         fleet.dump(recent, tmp_path / name, step=3)
     assert fm.aggregate([tmp_path / "a", tmp_path / "b"])["count"] == 2
+
+
+@pytest.mark.parametrize("size", [1, 2, 4])
+def test_overwriting_with_fewer_ranks_leaves_the_new_dump_whole(tmp_path, size):
+    for rank in (0, 1, 2, 4):  # Rank 3 had crashed.
+        as_if_by(fleet.dump(mean_of(100), tmp_path, rank=rank, world_size=5), LONG_AGO)
+    fleet.finish(tmp_path)
+    (tmp_path / "rank-00009.npz.txt").write_text("notes")
+    for rank in reversed(range(size)):
+        fleet.dump(mean_of(rank), tmp_path, overwrite=True, rank=rank, world_size=size)
+    figures = fm.aggregate(tmp_path)
+    assert (figures["count"], figures["mean"]) == (size, np.mean(range(size)))
+    assert len(os.listdir(tmp_path)) == size + 1
+
+
+def test_fewer_ranks_remove_no_file_unasked_nor_one_that_a_live_job_holds(tmp_path):
+    with another_job(lambda: fleet.dump(mean_of(100), tmp_path, rank=1, world_size=2)) as pid:
+        with pytest.raises(fm.StatFileError, match=f"rank-00001.npz is held by process {pid}"):
+            fleet.dump(mean_of(1), tmp_path, overwrite=True)
+        assert os.listdir(tmp_path) == ["rank-00001.npz"]
+    fleet.dump(mean_of(1), tmp_path)
+    assert fm.aggregate(tmp_path / "rank-00001.npz", allow_partial=True)["mean"] == 100

@@ -70,7 +70,7 @@ def test_a_device_finds_every_number_with_no_wait(torch, device, dtype, monkeypa
 def test_a_tensor_with_no_values_is_reduced_too(torch):
     """On the meta device, anything that waits for a value or mixes devices raises."""
     scores = torch.empty(2, 3, 50, dtype=torch.bfloat16, device="meta")
-    assert class_scores.reduce_scores(scores, np.zeros(6), class_scores.NUMBERS).shape == (6, 9)
+    assert class_scores.reduce_scores(scores, np.zeros(6), class_scores.NUMBERS).shape == (6, 10)
 
 
 def test_only_a_few_numbers_a_row_leave_the_device(torch, device):
@@ -93,7 +93,7 @@ def test_only_a_few_numbers_a_row_leave_the_device(torch, device):
     here.observe(pred=logits.detach().double().numpy(), label=label.numpy(), language=[1, 1, 2, 2])
     assert there.compute_local() == pytest.approx(here.compute_local(), rel=1e-5)
     fused = fm.Accuracy()(logits[0].as_subclass(device), label[0].as_subclass(device))
-    assert fused["acc"] == 1 and max(device.crossed) <= 5 * 32
+    assert fused["acc"] == 1 and max(device.crossed) <= 6 * 32
 
 
 @every_kind

@@ -6,7 +6,7 @@ from sklearn.metrics import accuracy_score
 
 import fleetmetrics as fm
 
-from ..launching import write_job
+from ..launching import run_alone, write_job
 from .test_torch_jobs import torchrun
 
 torch = pytest.importorskip("torch")
@@ -19,6 +19,7 @@ ABOUT_A_SECOND = 2 * 10**9  # in the GPU's cycles
 @pytest.mark.parametrize("own_stream", [False, True])
 def test_observe_returns_while_the_device_is_busy_and_the_tensors_may_be_overwritten(dtype, own_stream):
     behind = fm.Background(fm.Scope({"text": fm.Perplexity(), "top": fm.Accuracy()}))
+    torch.manual_seed(0)
     scores = torch.randn(4, 64, 5000).to(dtype)
     label = scores.argmax(-1).where(torch.rand(4, 64) < 0.5, 7)
     with torch.cuda.stream(torch.cuda.Stream() if own_stream else None):
@@ -43,6 +44,22 @@ def test_a_loaders_forked_workers_start_while_batches_are_pending():
         for batch in torch.utils.data.DataLoader(np.arange(64.0), 8, num_workers=2, timeout=60):
             behind.update(batch.cuda())
     assert behind.compute_local(only=["mean", "count"]) == {"mean": 31.5, "count": 128}
+
+
+def test_a_graph_is_captured_while_the_thread_waits_and_gpu_0_gets_no_context(tmp_path):
+    source = """
+    import torch
+    torch.cuda.set_device(last := torch.cuda.device_count() - 1)
+    behind, values, graph = fm.Background(fm.Mean()), torch.ones(8, device="cuda"), torch.cuda.CUDAGraph()
+    for _ in range(50):
+        behind.update(values)
+    with torch.cuda.graph(graph):
+        values += 1
+        time.sleep(0.5)
+    graph.replay()
+    say(behind.compute_local()["count"], values[0].item(), last and torch._C._cuda_hasPrimaryContext(0) or 0)
+    """
+    assert run_alone(tmp_path, source).ok().said(0) == ["400 2.0 0"]
 
 
 def test_beside_nccl(tmp_path):

@@ -10,10 +10,9 @@ import pytest
 import fleetmetrics as fm
 from fleetmetrics import fleet
 from fleetmetrics._inputs import cuda
-from fleetmetrics._state.pending import PENDING
 
 from ..cases import Spread, assert_same, every_case
-from ..test_background import idle, nothing_is_left, wait_for_thread  # noqa: F401 (They are fixtures.)
+from ..test_background import idle, wait_for_thread  # noqa: F401 (idle is a fixture.)
 
 pytestmark = pytest.mark.frameworks
 torch = pytest.importorskip("torch")
@@ -33,10 +32,14 @@ REDUCING = {
 
 
 @pytest.fixture
-def device(monkeypatch):
+def device(monkeypatch, request):
+    torch.manual_seed(0)
     monkeypatch.setattr(cuda, "_free", defaultdict(list))
+    cuda._mode_exchange.cache_clear()
+    request.addfinalizer(cuda._mode_exchange.cache_clear)
     yield Device(monkeypatch)
-    wait_for_thread()
+    if "idle" not in request.fixturenames:
+        wait_for_thread()
 
 
 def tokens(seed=0, dtype=torch.float32, shape=(4, 16)):
@@ -56,7 +59,7 @@ def test_an_update_makes_one_copy_and_no_wait_and_the_job_may_overwrite_at_once(
             behind.update(**given)
             for each in given.values():
                 each[...] = 0
-        assert (device.own_waits, len(device.copies), len(PENDING)) == (0, 3, 3)
+        assert (device.own_waits, len(device.copies)) == (0, 3)
     assert_same(behind.compute_local(), direct.compute_local(), rel=1e-6)
 
 
@@ -92,7 +95,7 @@ def test_class_scores_never_cross(make, in_background, shape, device, kernel):
     on_host.update(scores, label)
     metric = fm.Background(make()) if in_background else make()
     metric.update(on_device(scores).requires_grad_(), on_device(label))
-    assert sum(device.copies) <= 64 * (5 * 4 + 8)
+    assert sum(device.copies) <= 64 * (6 * 4 + 8)
     assert (device.own_waits, len(device.copies)) == ((0, 1) if in_background else (2, 2))
     assert metric.compute_local() == pytest.approx(on_host.compute_local(), rel=1e-4, nan_ok=True)
 
@@ -105,7 +108,7 @@ def test_a_scope_reduces_its_scores_once_and_agrees_with_torch(labels_on_device,
     given = on_device(scores), on_device(label) if labels_on_device else label.clone()
     behind.observe(*given)
     given[0].zero_(), given[1].zero_()
-    assert (device.own_waits, device.copies) == (0, [64 * (6 * 4 + 8 * labels_on_device)])
+    assert (device.own_waits, device.copies) == (0, [64 * (7 * 4 + 8 * labels_on_device)])
     figures = behind.compute_local()
     assert figures["perplexity/logloss"] == pytest.approx(loss, rel=1e-5)
     assert figures["accuracy/acc"] == (scores.argmax(-1) == label).double().mean()
@@ -175,6 +178,16 @@ def test_a_users_update_gets_host_tensors_that_it_may_keep(device):
     assert [(type(each), each.dtype, each[0]) for each in kept] == [
         (torch.Tensor, torch.bfloat16, step) for step in range(3)
     ]
+
+
+def test_the_thread_makes_no_context_on_gpu_0_and_breaks_no_capture(device):
+    behind = fm.Background(fm.Mean())
+    with device.stalled():
+        behind.update(on_device([1.0, 2.0]))
+        device.is_capturing = True
+    wait_for_thread()
+    assert (device.contexts, device.broke_a_capture, device.own_waits) == ({1}, False, 0)
+    assert behind.compute_local()["mean"] == 1.5
 
 
 def test_a_failed_device_and_a_graph_capture_are_errors(device):

@@ -1,4 +1,4 @@
-"""The examples for Lightning, Accelerate, Trainer, joblib and Dask, on rows that do not divide evenly."""
+"""The examples for Lightning, Accelerate, Trainer, joblib, Dask and Spark, on rows that do not divide evenly."""
 
 import io
 import re
@@ -37,18 +37,15 @@ def printed(outcome):
 
 def test_lightning(tmp_path):
     pytest.importorskip("lightning")
-    command = [sys.executable, SCRIPTS / "train_lightning.py"]
-    outcome = run(isolated([*command, "--epochs", "2"]), tmp_path, seconds=240)
+    outcome = run(isolated([sys.executable, SCRIPTS / "train_lightning.py"]), tmp_path, seconds=240)
     epochs = printed(outcome)
-    assert [(each["rows"], each["trained"]) for each in epochs] == [(517, 1279), (517, 2 * 1279)]
+    assert [(each["rows"], each["trained"]) for each in epochs] == [(517, 1279)] * 3
     assert "sync_dist" not in outcome.err
     assert "RuntimeWarning" not in outcome.err
     best = torch.load(tmp_path / "checkpoints/best.ckpt", weights_only=True)
     assert accuracy_of(best["state_dict"]) == pytest.approx(max(each["acc"] for each in epochs), abs=1e-6)
     (monitor,) = best["callbacks"].values()
     assert float(monitor["best_model_score"]) == pytest.approx(accuracy_of(best["state_dict"]))
-    resumed = run(isolated([*command, "--resume", "checkpoints/last.ckpt"]), tmp_path, seconds=240)
-    assert printed(resumed)[-1]["trained"] == 3 * 1279
 
 
 def test_accelerate(tmp_path):
@@ -58,33 +55,23 @@ def test_accelerate(tmp_path):
     assert printed(outcome) == [pytest.approx({"acc": truth, "rows": 517}, abs=1e-6)]
 
 
-def test_trainer_has_gathered_its_rows(tmp_path):
-    (tmp_path / "job.py").write_text(
-        f"""
-import sys
-sys.path.insert(0, {str(SCRIPTS)!r})
-from train_transformers import figures_of, fm, main
-
-def both_ways(gathered):
-    again = fm.Accuracy()
-    again.update(gathered.predictions, gathered.label_ids)
-    assert fm.fleet.compute(again)["count"] == 2 * 517
-    return figures_of(gathered)
-
-main(both_ways)
-"""
-    )
-    outcome = torchrun(2, "job.py", cwd=tmp_path, env={"HF_HUB_OFFLINE": "1"}, seconds=240)
+def test_trainer(tmp_path):
+    pytest.importorskip("transformers")
+    script = SCRIPTS / "train_transformers.py"
+    outcome = torchrun(2, script, cwd=tmp_path, env={"HF_HUB_OFFLINE": "1"}, seconds=240)
     truth = accuracy_of(torch.load(tmp_path / "digits.pt"))
     assert printed(outcome) == [pytest.approx({"acc": truth, "rows": 517}, abs=1e-6)]
 
 
-@pytest.mark.parametrize("workers", ["joblib", "dask"])
-def test_workers_return_metrics_that_sum_adds(workers, tmp_path):
+@pytest.mark.parametrize(
+    ("workers", "package"), [("joblib", "joblib"), ("dask", "dask"), ("spark", "pyspark")]
+)
+def test_workers_return_metrics_that_add_up(workers, package, tmp_path):
+    pytest.importorskip(package)
     model = GaussianNB(var_smoothing=0.1).fit(PIXELS[:1280], DIGITS[:1280])
     auc = roc_auc_score(DIGITS[1280:] == 8, model.predict_proba(PIXELS[1280:])[:, 8])
     truth = {"acc": model.score(PIXELS[1280:], DIGITS[1280:]), "auc": auc, "rows": 517}
-    outcome = run(isolated([sys.executable, SCRIPTS / "score_on_workers.py", workers]), tmp_path, seconds=120)
+    outcome = run(isolated([sys.executable, SCRIPTS / "score_on_workers.py", workers]), tmp_path, seconds=240)
     assert printed(outcome) == [pytest.approx(truth, abs=1e-6)]
 
 

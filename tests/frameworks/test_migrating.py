@@ -158,3 +158,93 @@ def test_a_nan():
     assert (
         theirs(tm.MeanMetric(), [1.0, math.nan]) == fm.Mean(nan_policy="omit")([1.0, math.nan])["mean"] == 1
     )
+
+
+PRED, TARGET = REALS
+IS_RIGHT = (TAGS > 0.5) == HAS_TAG
+
+
+@pytest.mark.parametrize(
+    ("there", "rows", "each_row"),
+    [
+        (tm.MeanAbsolutePercentageError(), REALS, abs(PRED - TARGET) / abs(TARGET)),
+        (tm.MeanSquaredLogError(), REALS, (np.log1p(PRED) - np.log1p(TARGET)) ** 2),
+        (cl.MultilabelExactMatch(4), LABELS, IS_RIGHT.all(-1)),
+        (cl.MultilabelAccuracy(4), LABELS, IS_RIGHT),
+        (cl.MultilabelHammingDistance(4), LABELS, ~IS_RIGHT),
+    ],
+)
+def test_means_of_a_value_for_each_row(there, rows, each_row):
+    assert fm.Mean()(each_row)["mean"] == pytest.approx(theirs(there, *rows), abs=1e-5)
+
+
+def test_figures_that_follow_from_ours():
+    ours = fm.PrecisionRecall()(*BINARY)
+    p, r = ours["precision"], ours["recall"]
+    assert 5 * p * r / (4 * p + r) == pytest.approx(theirs(cl.BinaryFBetaScore(2.0), *BINARY))
+    assert fm.Regression()(*REALS)["rmse"] == pytest.approx(
+        theirs(tm.MeanSquaredError(squared=False), *REALS)
+    )
+    for kind in (tm.F1Score, tm.Precision, tm.Recall):
+        micro = theirs(kind("multiclass", num_classes=5), *CLASSES)
+        assert fm.Classification(5)(*CLASSES)["acc"] == pytest.approx(micro)
+    each = fm.Classification(2, per_class=True)(*BINARY)
+    assert each["1/iou"] == pytest.approx(theirs(cl.BinaryJaccardIndex(), *BINARY))
+    assert each["mcc"] == pytest.approx(theirs(cl.BinaryMatthewsCorrCoef(), *BINARY))
+
+
+def test_word_error_rate_is_a_weighted_mean():
+    there = tm.text.WordErrorRate()(["a b c", "d"], ["a b d e", "f"])
+    edits, words = np.array([2, 1]), np.array([4, 1])
+    assert fm.Mean()(edits / words, weight=words)["mean"] == pytest.approx(float(there))
+
+
+def test_matrices_and_classes():
+    here = fm.Classification(5, per_class=True)
+    figures, columns = here(*CLASSES), [torch.tensor(each) for each in CLASSES]
+    assert here.confusion_matrix().tolist() == cl.MulticlassConfusionMatrix(5)(*columns).tolist()
+    each = cl.MulticlassF1Score(5, average=None)(*columns).tolist()
+    assert [figures[f"{index}/f1"] for index in range(5)] == pytest.approx(each)
+
+
+def test_a_threshold_for_a_precision():
+    here = fm.ExactAUC()
+    here.update(*BINARY)
+    recall, _ = cl.BinaryRecallAtFixedPrecision(0.8)(*map(torch.tensor, BINARY))
+    assert here.at(precision=0.8)["recall"] == pytest.approx(float(recall))
+
+
+def test_running():
+    there, here = tm.wrappers.Running(tm.MeanMetric(), 3), fm.Windowed(fm.Mean(), 3)
+    for batch in np.split(P, [10, 50, 200, 220]):
+        there.update(torch.tensor(batch))
+        here.update(batch)
+    assert here.compute_local()["mean"] == pytest.approx(float(there.compute()))
+
+
+def test_a_mean_for_each_sample():
+    pred, label = LOGITS.argmax(1).reshape(20, 20), IDS.reshape(20, 20)
+    there = cl.MulticlassAccuracy(5, average="micro", multidim_average="samplewise")
+    here = fm.Sliced(fm.Accuracy())(pred, label, by=np.arange(20))
+    each = there(torch.tensor(pred), torch.tensor(label)).tolist()
+    assert [here[f"{index}/acc"] for index in range(20)] == pytest.approx(each)
+
+
+def test_a_query_of_one_class_in_auc():
+    rows, queries = ([0.9, 0.1, 0.9, 0.1], [1, 0, 1, 1]), [0, 0, 1, 1]
+    assert theirs(retrieval.RetrievalAUROC(), *rows, indexes=queries) == 0.5
+    assert fm.GroupedAUC()(*rows, group=queries)["uauc"] == 1
+
+
+def test_a_long_sum():
+    there, here = tm.SumMetric(), fm.Counter()
+    for value in (2.0**24, 1.0):
+        there.update(value)
+        here.update(value)
+    assert (float(there.compute()), float(here)) == (2**24, 2**24 + 1)
+
+
+def test_a_model_holds_no_state_of_ours():
+    model = torch.nn.Linear(1, 1)
+    model.metric = fm.Mean()
+    assert list(model.state_dict()) == ["weight", "bias"]

@@ -9,9 +9,8 @@ import fleetmetrics as fm
 from fleetmetrics import fleet
 from fleetmetrics._inputs.arrays import to_numbers
 
-from ..cases import assert_same, every_case
-from ..launching import run_alone, write_job
-from .test_torch_jobs import JOIN, torchrun
+from ..cases import assert_same, every_case, probabilities
+from ..launching import run_alone
 
 pytestmark = pytest.mark.frameworks
 
@@ -60,6 +59,8 @@ def test_every_update(case, convert, dtype):
         pytest.skip("a user's update reads its own arguments")
     # Every dtype holds these values exactly.
     rows = {n: np.round(v * 8) / 8 if v.dtype.kind == "f" else v for n, v in case.rows(0, 5000).items()}
+    if case.draw is probabilities:
+        rows["pred"][:, -1] = 1 - rows["pred"][:, :-1].sum(axis=1)
     given = {
         n: v if v.dtype.kind == "U" and convert is not from_pandas else convert(v, dtype)
         for n, v in rows.items()
@@ -201,35 +202,13 @@ def test_the_advice_for_a_nested_tensor():
     assert fm.Mean()(nested.values())["mean"] == 0.25
 
 
-def test_a_distributed_tensor_of_paddle_is_doubted():
+def test_a_distributed_tensor_of_paddle_is_refused():
     paddle = pytest.importorskip("paddle")
     mesh = paddle.distributed.ProcessMesh([0], dim_names=["x"])
     tensor = paddle.distributed.shard_tensor(paddle.ones(5000), mesh, [paddle.distributed.Shard(0)])
-    with pytest.warns(RuntimeWarning, match=r"\._local_value\(\)"):
-        assert fm.Mean()(tensor)["total"] == fm.Mean()(tensor._local_value())["total"] == 5000
-
-
-def test_the_advice_for_a_dtensor(tmp_path):
-    pytest.importorskip("torch")
-    source = """
-        from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
-
-        mesh, label = init_device_mesh("cpu", (2,)), torch.tensor([0, 1, 2, 0, 0])
-        for placement in (Shard(0), Shard(1), Replicate()):
-            pred, metric = distribute_tensor(torch.eye(5).bfloat16(), mesh, [placement]), fm.Accuracy()
-            try:
-                metric.update(pred, label)
-            except fm.InputError as error:
-                if ".to_local()" in str(error):
-                    metric.update(pred.to_local(), distribute_tensor(label, mesh, [placement]).to_local())
-                elif ".full_tensor()" in str(error) and "only one rank" in str(error):
-                    whole = pred.full_tensor()
-                    if rank == 0:
-                        metric.update(whole, label)
-            say(fleet.compute(metric))
-        dist.destroy_process_group()
-    """
-    assert torchrun(2, write_job(tmp_path, source, JOIN)).ok().said(1) == ["{'acc': 0.6, 'count': 5}"] * 3
+    with pytest.raises(fm.InputError, match=r"\._local_value\(\)"):
+        fm.Mean().update(tensor)
+    assert fm.Mean()(tensor._local_value())["total"] == 5000
 
 
 def test_a_job_that_never_made_a_group_is_not_told_that_it_destroyed_one(tmp_path):

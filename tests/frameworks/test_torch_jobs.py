@@ -154,13 +154,12 @@ def test_the_attempt_after_a_death_works(tmp_path, dead, hosts_count_alike):
     source = f"""
         is_first_attempt = os.environ["TORCHELASTIC_RESTART_COUNT"] == "0"
         if is_first_attempt and rank == {dead}:
-            while not os.path.exists("waiting"):
-                time.sleep(0.05)
+            wait_for("waiting")
             time.sleep(0.5)
             os._exit(1)
         if rank and not {hosts_count_alike}:  # As on a host whose own workers did not fail.
             os.environ["TORCHELASTIC_RESTART_COUNT"] = "0"
-        open("waiting", "w").close()
+        signal_that("waiting")
         time.sleep(0.5 * (rank == 0 and not is_first_attempt))
         fleet.init(timeout=20)
         say(is_first_attempt, fleet.sum(rank + 1))
@@ -179,3 +178,113 @@ def test_sibling_groups_with_one_prefix_stay_apart(tmp_path):
     """
     outcome = torchrun(4, write_job(tmp_path, source, JOIN_LAZILY)).ok()
     assert [outcome.said(rank) for rank in range(4)] == [["101"], ["1010"]] * 2
+
+
+def test_gloo_waits_as_long_as_the_time_out_says(tmp_path):
+    """Before torch 2.9, every operation gave up after the limit for connecting. Here that is 10 s and not 300."""
+    source = """
+        fleet.init(timeout=10)
+        fleet.init(timeout=60)
+        time.sleep(11 * (rank == 0))
+        say(fleet.sum(1))
+    """
+    outcome = torchrun(2, write_job(tmp_path, source, JOIN)).ok()
+    assert outcome.said(0) == outcome.said(1) == ["2"]
+
+
+def test_a_call_in_flight_goes_on_while_the_job_waits_on_its_store_and_rank_0_hears_the_end(tmp_path):
+    source = """
+        from fleetmetrics._transport import world
+        time.sleep(rank == 0)
+        for _ in range(2):  # The first call joins the ranks too.
+            future = fleet.compute_async(fm.Mean())
+            if rank == 0:
+                say(future.result(20)["count"])
+                time.sleep(0.3)
+            dist.new_group()
+            time.sleep(0.5 * (rank == 0))
+        world.link().watch_end()
+        world.WORLD.hooks.on_end(say)
+        dist.destroy_process_group()
+        time.sleep(0.5 * rank)
+        sys.exit(3 * rank)
+    """
+    outcome = torchrun(2, write_job(tmp_path, source, JOIN), seconds=60)
+    assert outcome.status != 0
+    assert outcome.said(0) == ["0", "0", "rank 1 exited with status 3"]
+
+
+def test_a_mesh_is_a_communicator_and_the_default_world_does_not_change(tmp_path):
+    source = """
+        from torch.distributed.device_mesh import init_device_mesh
+        mesh = init_device_mesh("cpu", (2, 1), mesh_dim_names=("dp", "tp"))
+        mean = fm.Mean()
+        mean.update(rank + 1)
+        for comm in (mesh["dp"], mesh["tp"], mesh):
+            attempt(lambda: fleet.compute(mean, comm=comm)["mean"])
+        attempt(lambda: fleet.sum(1, util=mesh["dp"]))
+        fleet.init()
+        for comm in (mesh["tp"], mesh["tp"].get_group(), dist.group.WORLD):
+            attempt(lambda: fleet.init(comm))
+        say(fleet.sum(1))
+    """
+    said = torchrun(2, write_job(tmp_path, source, JOIN)).ok().said(1)
+    refused = "InputError: fleet already"
+    assert [line[:25] for line in said] == [
+        "1.5",
+        "2.0",
+        "InputError: comm is a Dev",
+        "2",
+        refused,
+        refused,
+        "None",
+        "2",
+    ]
+
+
+def test_a_loaders_workers_outlive_a_sigterm_to_the_whole_group(tmp_path):
+    source = """
+        import signal
+        told = []
+        signal.signal(signal.SIGTERM, lambda *_: told.append(True))
+        # Its workers are still there at exit, when Python ends them with a SIGTERM of its own.
+        loader = torch.utils.data.DataLoader(np.arange(999.0), num_workers=1, multiprocessing_context="fork")
+        mean, batches = fm.Mean(), iter(loader)
+        for step, batch in enumerate(batches):
+            mean.update(batch + rank)
+            if step == 3:
+                dist.barrier()
+                if rank == 0:
+                    os.kill(os.getppid(), signal.SIGTERM)  # torchrun passes it on to each rank's group.
+                while not told:
+                    time.sleep(0.05)
+                time.sleep(0.5)
+            if fleet.max(len(told)):
+                say(fleet.checkpoint(mean, "ckpt", step=step).name, len(next(batches)))
+                break
+    """
+    outcome = torchrun(2, write_job(tmp_path, source, JOIN), cwd=tmp_path, seconds=60)
+    assert [outcome.said(rank) for rank in (0, 1)] == [[f"rank-0000{rank}.npz 1"] for rank in (0, 1)]
+    assert "forcefully" not in outcome.err and "DataLoader worker" not in outcome.err
+
+
+def test_a_group_under_an_mpi_launcher_starts_no_mpi(mpirun, tmp_path):
+    source = """
+        import torch.distributed as dist
+        dist.init_process_group("gloo", f"file://{os.getcwd()}/store", rank=rank, world_size=size)
+        say(fleet.sum(rank + 1), "mpi4py.MPI" in sys.modules)
+    """
+    assert mpirun(2, source).ok().said(1) == ["3 False"]
+
+
+def test_a_plain_process_does_not_count_alone_after_a_group_that_no_call_saw(tmp_path):
+    source = """
+        import torch.distributed as dist
+        dist.init_process_group("gloo", f"file://{os.getcwd()}/store", rank=0, world_size=1)
+        dist.destroy_process_group()
+        attempt(lambda: fleet.sum(1))
+        os.environ["FLEETMETRICS_WORLD"] = "single"
+        say(fleet.sum(1))
+    """
+    refusal, total = run([sys.executable, write_job(tmp_path, source)], tmp_path).quiet().said(0)
+    assert refusal.startswith("LaunchError") and "FLEETMETRICS_WORLD=single" in refusal and total == "1"

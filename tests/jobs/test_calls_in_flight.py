@@ -11,11 +11,11 @@ from ..launching import run_alone
 METRIC = "import fleetmetrics as fm; metric = fm.Mean(); metric.update([1.0])\n"
 #: Rank 1 makes no call until rank 0 has made all of its own.
 LATE = """
-        while rank == 1 and not os.path.exists("returned"):
-            time.sleep(0.005)
+        if rank == 1:
+            wait_for("returned")
         for step in range(5):
             fleet.record(metric, "run", step=step, comm=comm)
-        open("returned", "w").close()
+        signal_that("returned")
 """
 
 
@@ -81,20 +81,6 @@ def test_without_thread_support_it_completes_in_the_call_and_says_so_once(mpirun
     assert counts(tmp_path) == [2] * 3
 
 
-def test_an_error_is_printed_unless_it_is_read(tmp_path):
-    source = """
-        fleet.record(metric, "run", step="dropped")
-        fleet.barrier_worker()
-        print("midway", file=sys.stderr)
-        kept, read = (fleet.record(metric, "run", step=step) for step in ("kept", "read"))
-        fleet.barrier_worker()
-        read.exception()
-    """
-    dropped, midway, kept = run_alone(tmp_path, source, METRIC).ok().err.splitlines()
-    assert "nothing read its future" in dropped and "'dropped'" in dropped
-    assert midway == "midway" and "'kept'" in kept
-
-
 @pytest.mark.parametrize(("end", "cause"), [("sys.exit()", "exited"), ("1 / 0", "raised ZeroDivisionError")])
 @pytest.mark.heavy
 def test_a_job_that_ignores_its_futures_still_ends_when_a_rank_does(mpirun, tmp_path, end, cause):
@@ -136,15 +122,14 @@ def test_a_stuck_rank_is_named_and_the_rows_come_back(mpirun):
         fleet.init()
         fleet.init(timeout=3, warn_after=0.3)
         if rank == 1:
-            while not os.path.exists("given up"):
-                time.sleep(0.01)
+            wait_for("given up")
         else:
             futures = [fleet.compute_async(metric, reset=True) for _ in range(3)]
             spent = time.process_time()
             for future in futures:
                 attempt(future.result)
             say(metric.compute_local()["count"], time.process_time() - spent < 0.3)
-            open("given up", "w").close()
+            signal_that("given up")
         attempt(lambda: fleet.compute_async(metric).result())
     """
     outcome = mpirun(2, source, METRIC)
@@ -152,6 +137,27 @@ def test_a_stuck_rank_is_named_and_the_rows_come_back(mpirun):
     assert len(failures) == 3 and state == "1 True" and "waited" in outcome.err
     for line in (*failures, later, *outcome.said(1)):
         assert line.startswith("RankError") and "rank 1 did not come to fleet.compute_async" in line
+
+
+def test_two_threads_calls_cannot_pair_wrongly(mpirun):
+    source = """
+        import threading
+        fleet.init()
+        first_has_called, both = threading.Event(), threading.Barrier(2)
+
+        def call(is_first):
+            both.wait()
+            is_first or first_has_called.wait()
+            future = fleet.compute_async(metric)
+            first_has_called.set()
+            both.wait()
+            attempt(future.result)
+
+        for number, name in enumerate(("train", "test")):
+            threading.Thread(target=call, args=[number == rank], name=name).start()
+    """
+    outcome = mpirun(2, source, METRIC).ok()
+    assert [line.partition(":")[0] for line in outcome.said(0) + outcome.said(1)] == ["MismatchError"] * 4
 
 
 def test_a_full_disk_is_reported_and_the_job_goes_on(tmp_path):

@@ -130,6 +130,13 @@ def test_a_rank_raises_before_mpi_has_started(mpirun):
     assert "no such file" in outcome.err
 
 
+@pytest.mark.heavy
+def test_a_rank_exits_with_a_status_before_mpi_has_started(mpirun):
+    outcome = mpirun(2, "if rank: start_clock(); sys.exit(3)\nfleet.sum(1)", seconds=20)
+    assert outcome.status == 3
+    assert outcome.seconds_since_clock < 5
+
+
 def test_an_exit_under_python_m_mpi4py_is_not_held_up(mpirun):
     source = """
         from mpi4py import MPI
@@ -170,6 +177,30 @@ def test_a_slow_rank_is_named_once_and_waited_for_cheaply(mpirun):
         assert share_of_a_core < 0.1
 
 
+def test_ranks_that_ask_at_once_who_is_slow_warn_once(mpirun):
+    """A throttled container wakes its ranks together, so that their questions cross."""
+    outcome = mpirun(
+        3,
+        """
+        import warnings
+        from fleetmetrics._transport.mpi import MpiLink
+        def send_together(link, note, *ranks, send=MpiLink._send):
+            if note[0] == "who" and note[2] <= 2:
+                warnings.simplefilter("always" if note[2] == 1 else "ignore")  # Only the first occasion counts.
+                signal_that(f"{rank}-asks-{note[2]}")
+                wait_for(f"0-asks-{note[2]}", f"2-asks-{note[2]}")
+            send(link, note, *ranks)
+        fleet.barrier_worker()
+        MpiLink._send = send_together
+        fleet.init(warn_after=0.1)
+        if rank == 1:
+            wait_for("0-asks-2", "2-asks-2")
+        fleet.sum(1)
+    """,
+    ).ok()
+    assert outcome.err.count("has waited") == 1
+
+
 @pytest.mark.heavy
 def test_the_warning_comes_after_60_seconds(mpirun):
     outcome = mpirun(2, "fleet.init(); time.sleep(63 * rank); fleet.barrier_worker()", seconds=100).ok()
@@ -182,10 +213,14 @@ def test_after_a_time_out_no_call_returns(mpirun, value):
         4,
         f"""
         fleet.init()
+        from fleetmetrics._transport import mpi
+        mpi.ROLL_CALL_SECONDS = 1.5  # On a crowded machine, a rank that is there may be slow to say so.
         fleet.init(timeout=1)
-        time.sleep(3 * (rank == 2))
+        if rank == 2:
+            wait_for("0-is-done", "1-is-done", "3-is-done")
         for _ in range(3):
             attempt(lambda: fleet.sum({value}))
+        signal_that(f"{{rank}}-is-done")
     """,
     ).ok()
     for rank in range(4):
@@ -213,11 +248,11 @@ def test_a_rank_that_fails_inside_a_call_tells_the_others(mpirun):
     outcome = mpirun(
         2,
         """
-        from fleetmetrics._reduce import exact_auc as exact
+        from fleetmetrics._kernels import twin
         def fail(*args):
             raise MemoryError("no room")
         if rank:
-            exact.sort_in_place = fail
+            twin.sort_in_place = fail
         metric = fm.ExactAUC()
         metric.update([1, 2], [0, 1])
         try:
@@ -237,3 +272,47 @@ def test_a_rank_that_skips_its_exit_hooks_gives_the_others_no_figure(mpirun):
     outcome = mpirun(2, "fleet.init()\nif rank: start_clock(); os._exit(0)\nsay(fleet.sum(1))")
     assert outcome.said(0) == []
     assert outcome.seconds_since_clock < 10
+
+
+EXITS = {
+    "sys.exit('bad data')": 1,
+    "raise SystemExit(3)": 3,
+    "import argparse; argparse.ArgumentParser().error('bad data')": 2,
+}
+
+
+@pytest.mark.parametrize(
+    ("set_up", "ending"),
+    [
+        ("fleet.init()", "sys.exit('bad data')"),
+        pytest.param("", "raise SystemExit(3)", marks=pytest.mark.heavy),
+        pytest.param(
+            "fleet.init(); fleet.compute_async(fm.Mean()) if rank else 0",
+            list(EXITS)[2],
+            marks=pytest.mark.heavy,
+        ),
+    ],
+)
+def test_a_rank_exits_with_a_status_while_others_sit_in_the_jobs_own_collective(mpirun, set_up, ending):
+    source = f"from mpi4py import MPI\n{set_up}\nif rank: start_clock(); {ending}\nMPI.COMM_WORLD.Barrier()"
+    outcome = mpirun(2, source, seconds=20)
+    assert outcome.status == EXITS[ending]
+    assert outcome.seconds_since_clock < 5
+
+
+@pytest.mark.heavy
+def test_stuck_calls_on_two_communicators_do_not_delay_the_end_of_a_failing_rank(mpirun):
+    source = """
+        from mpi4py import MPI
+        comms = [MPI.COMM_WORLD.Dup() for _ in range(2)]
+        for comm in comms:
+            fleet.sum(1, util=comm)
+        if rank:
+            futures = [fleet.compute_async(fm.Mean(), comm=comm) for comm in comms]
+            start_clock()
+            sys.exit(3)
+        MPI.COMM_WORLD.Barrier()
+    """
+    outcome = mpirun(2, source, seconds=20)
+    assert outcome.status == 3
+    assert outcome.seconds_since_clock < 5

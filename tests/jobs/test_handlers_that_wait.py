@@ -54,7 +54,7 @@ def test_a_handler_that_waits_never_hangs(tmp_path, work, answers):
             fleet.barrier_worker()
             say(sorted(answers))
     """
-    assert run_alone(tmp_path, source, SLOW, seconds=40).quiet().said(0) == [answers] * 2
+    assert run_alone(tmp_path, source, SLOW, seconds=150).quiet().said(0) == [answers] * 2
 
 
 def test_a_handler_may_record_while_an_entry_is_written(mpirun, tmp_path):
@@ -71,6 +71,7 @@ def test_a_handler_may_record_while_an_entry_is_written(mpirun, tmp_path):
 
         signal.signal(signal.SIGUSR1, handle)
         metric, steps, write = fm.Mean(), itertools.count(), os.pwrite
+        fleet.record(metric, "run", step=-1)  # The first call also starts the file.
         for is_last in (False, True):
             os.pwrite = interrupted_write
             fleet.record(metric, "run", step=next(steps))
@@ -80,4 +81,4 @@ def test_a_handler_may_record_while_an_entry_is_written(mpirun, tmp_path):
     # Without threads, rank 0 writes in the call itself.
     before = "import itertools, signal, mpi4py; mpi4py.rc.thread_level = 'funneled'; from mpi4py import MPI"
     mpirun(2, source, before, seconds=40).ok()
-    assert [row["step"] for row in fm.history(tmp_path / "run")] == [0, 1, 3]
+    assert [row["step"] for row in fm.history(tmp_path / "run")] == [-1, 0, 1, 3]

@@ -29,6 +29,8 @@ PEERS = {
     "srun-with-no-pmi": {"SLURM_PROCID": "1", "SLURM_STEP_NUM_TASKS": "2"},
     "torchrun-with-no-group": {"RANK": "1", "WORLD_SIZE": "2", "TORCHELASTIC_RUN_ID": "a"},
     "workers-of-one-srun-task": {"RANK": "1", "WORLD_SIZE": "2", "PMI_RANK": "0", "PMI_SIZE": "1"},
+    "sagemaker": {"SM_HOSTS": '["algo-1","algo-2"]', "SM_CURRENT_HOST": "algo-2"},
+    "aws-batchs-nodes": {"AWS_BATCH_JOB_NODE_INDEX": "1", "AWS_BATCH_JOB_NUM_NODES": "2"},
     "paddles-launcher": {"PADDLE_TRAINER_ID": "1", "PADDLE_TRAINERS_NUM": "2"},
 }
 
@@ -68,7 +70,7 @@ NO_PEERS = [
     {},
     {"SLURM_NTASKS": "8", "SLURM_PROCID": "0"},
     {"WORLD_SIZE": "8"},
-    {"TF_CONFIG": "{}"},
+    {"TF_CONFIG": "{}", "SM_HOSTS": '["algo-1"]', "SM_CURRENT_HOST": "algo-1"},
     tf_config("evaluator", 0, worker=2),
 ]
 
@@ -104,6 +106,18 @@ def test_a_job_array_must_say_its_place(tmp_path):
     refusal, path = run_alone(tmp_path, source, env={"SLURM_ARRAY_TASK_ID": "3"}).quiet().said(0)
     assert refusal.startswith("LaunchError") and "world_size=" in refusal
     assert path == "d/rank-00002.npz"
+
+
+def test_the_tasks_of_a_cloud_must_say_their_place_unless_there_is_only_one(tmp_path):
+    source = """
+        for task in ["JOB_COMPLETION_INDEX", "BATCH_TASK_INDEX", "CLOUD_RUN_TASK_INDEX"]:
+            for count in "31":
+                os.environ.update({task: "0", task.replace("INDEX", "COUNT"): count})
+                attempt(lambda: fleet.dump(fm.Mean(), task).name)
+            del os.environ[task]
+    """
+    said = [line[:11] for line in run_alone(tmp_path, source).quiet().said(0)]
+    assert said == ["LaunchError"] * 2 + ["LaunchError", "rank-00000."] * 2
 
 
 @pytest.fixture(params=["mpich-launcher", "open-mpi-launcher"])

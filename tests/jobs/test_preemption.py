@@ -156,10 +156,16 @@ def test_a_handler_makes_a_call_while_its_rank_is_joining_the_others(mpirun, mod
 DUMPING = """
     metric = fm.Mean()
     metric.update(int(sys.argv[1]))
+    deadline = time.time() + 20
     open(f"ready-{sys.argv[1]}-{rank}", "w").close()
     while sum(name.startswith("ready") for name in os.listdir()) < int(sys.argv[2]):
         time.sleep(0.01)
-    fleet.dump(metric, "stats", overwrite=True)
+    try:
+        fleet.dump(metric, "stats", overwrite=True)
+    finally:
+        open(f"tried-{sys.argv[1]}-{rank}", "w").close()
+    while sum(name.startswith("tried") for name in os.listdir()) < int(sys.argv[2]) and time.time() < deadline:
+        time.sleep(0.01)
 """
 
 

@@ -16,8 +16,7 @@ def test_a_dump_from_a_handler_has_the_rows_of_a_call_that_waits(mpirun, tmp_pat
             signal.setitimer(signal.ITIMER_REAL, 0.3)
         else:
             fleet.dump(scope, "d")
-            while not os.path.exists("d/rank-00000.npz"):
-                time.sleep(0.01)
+            wait_for("d/rank-00000.npz")
         say(fleet.compute(scope, reset=True)["all/count"])
         scope.observe(value=1)
         fleet.dump(scope["all"], "next")
@@ -59,6 +58,7 @@ def test_an_interrupted_reset_never_gives_a_wrong_count_later(mpirun, who):
         for at in itertools.count(60, 7):
             comm = MPI.COMM_WORLD.Dup()
             fleet.sum(0, util=comm)
+            comm.Barrier()  # Or a slow rank could hear of the interruption while it is still in that call.
             if (outcomes := attempt_at(at, comm)) is None:
                 break
             say(outcomes[1])

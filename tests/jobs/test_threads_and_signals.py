@@ -79,8 +79,12 @@ import signal
 from mpi4py import MPI
 {first}
 MPI.COMM_WORLD.Barrier()
-signal.signal(signal.SIGALRM, lambda *_: {handler})
-signal.setitimer(signal.ITIMER_REAL, 0.2) if rank == 0 else time.sleep(0.6)
+signal.signal(signal.SIGALRM, lambda *_: (signal_that("interrupted"), {handler}))
+if rank == 0:
+    signal.setitimer(signal.ITIMER_REAL, 0.2)
+else:
+    wait_for("interrupted")
+    time.sleep(0.4)
 attempt(lambda: fleet.sum(1))
 attempt(lambda: fleet.sum(2))
 """
@@ -121,3 +125,33 @@ def test_one_of_our_own_errors_from_a_handler_between_header_and_payload_ends_th
     ).ok()
     assert [line.partition(":")[0] for line in outcome.said(0)] == ["RankError"] * 2
     assert [line.partition(":")[0] for line in outcome.said(1)] == ["StatFileError", "RankError"]
+
+
+def test_calls_in_flight_have_the_same_check_of_threads(mpirun):
+    source = """
+        import threading
+        futures = {}
+
+        def send(value, *waits):
+            mean = fm.Mean()
+            mean.update(value + rank)
+            [wait() for wait in waits]
+            futures[value] = fleet.compute_async(mean)
+
+        def run(*threads):
+            [thread.start() for thread in threads]
+            [thread.join() for thread in threads]
+            for value in sorted(futures):
+                attempt(lambda: futures.pop(value).result()["mean"])
+
+        fleet.init()
+        run(threading.Thread(target=send, args=[1], name=f"logger-{rank}"))
+        # The ranks' threads come in opposite orders, and end without waiting for their calls.
+        both, (first, second) = threading.Barrier(2), (100, 1) if rank else (1, 100)
+        threads = {first: threading.Thread(target=send, args=[first, both.wait], name=str(first))}
+        threads[second] = threading.Thread(target=send, args=[second, both.wait, threads[first].join], name=str(second))
+        run(threads[1], threads[100])
+    """
+    outcome = mpirun(2, source).quiet()
+    for rank in (0, 1):
+        assert [line[:30] for line in outcome.said(rank)] == ["1.5", *["MismatchError: Several threads"] * 2]

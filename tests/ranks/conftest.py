@@ -68,7 +68,7 @@ def own(rank, size):
 @pytest.fixture
 def common_directory(rank):
     made = tempfile.mkdtemp() if rank == 0 else "?"
-    path = Path(bytes(fleet.util.all_gather(list(made.encode()))[0].tolist()).decode())
+    path = Path(bytes(fleet.util.all_gather(list(made.encode()), ragged=True)[0].tolist()).decode())
     yield path
     fleet.barrier_worker()
     if rank == 0:

@@ -74,7 +74,7 @@ def test_a_merged_state_is_counted_once_or_refused(last, rank, size, common_dire
     scope.load_state_dict(state)
     fleet.dump(scope, common_directory)
     for again in (fleet.compute, fleet.merged):
-        with pytest.raises(fm.MismatchError, match=r"same state into 'loss'.*Load it on one rank"):
+        with pytest.raises(fm.MismatchError, match=r"same saved state in 'loss'.*Load it on one rank"):
             again(scope)
     with pytest.raises(fm.StatFileError, match="count twice"):
         fm.aggregate(common_directory)
@@ -90,20 +90,19 @@ def test_loaded_files_are_counted_once_or_refused(last, size, common_directory):
     fleet.barrier_worker()
     loaded = fm.load(common_directory)
     assert loaded.compute_local()["count"] == size
-    with pytest.raises(fm.MismatchError, match=r"fm\.load"):
+    with pytest.raises(fm.MismatchError, match="same saved state"):
         fleet.compute(loaded)
 
 
-def test_one_ranks_state_on_every_rank_is_pointed_out(last, rank, recwarn):
+def test_one_ranks_state_on_every_rank_is_refused(last, rank):
     metric, saved = fm.AUC(), fm.AUC()
     saved.update(**binary(np.random.default_rng(rank), 100))
     metric.load_state_dict(saved.state_dict())
-    fleet.compute(metric)
-    assert not recwarn
+    assert fleet.compute(metric)["count"] == 100 * fleet.worker_num()
     saved.reset()
     saved.update(**binary(np.random.default_rng(0), 100))
     metric.load_state_dict(saved.state_dict())
-    with pytest.warns(RuntimeWarning, match="loaded the same state"):
+    with pytest.raises(fm.MismatchError, match="fed the same rows"):
         fleet.compute(metric)
 
 
@@ -120,3 +119,30 @@ def test_if_one_ranks_figures_fail_no_rank_resets(last, size):
         fleet.compute(metric, reset=True)
     Fragile.fails = False
     assert fleet.compute(metric) == {"count": size}
+
+
+def test_a_result_in_a_plain_attribute_is_refused(last, rank):
+    class Longest(fm.Metric):
+        def __init__(self):
+            self.longest, self.rows = 0, self.counter("rows")
+
+        def update(self, value):
+            self.rows += len(value)
+            self.longest = max(self.longest, len(value))
+
+        def calculate(self):
+            return {"longest": self.longest}
+
+    metric = Longest()
+    metric.update([0.5] * (rank + 1))
+    with pytest.raises(fm.FleetMetricsError, match=r"longest.*no state"):
+        fleet.compute(metric)
+
+
+def test_one_source_of_a_merged_state_on_another_rank_is_refused(last, rank):
+    sources = [fm.Mean() for _ in range(40)]
+    for seed, source in enumerate(sources):
+        source.update(np.random.default_rng(seed).random(100))
+    for source in sources[:5]:
+        with pytest.raises(fm.MismatchError, match="ranks 0, 1"):
+            fleet.compute([sum(sources), source, fm.Mean()][min(rank, 2)])

@@ -107,12 +107,17 @@ def test_ratios_reduce_both_arguments(rank, size):
 def test_paddles_corner_cases_come_with_a_warning():
     with pytest.warns(RuntimeWarning, match="positive"):
         assert fleet.auc([0, 0], [1, 2]) == 0.5
-    with pytest.warns(RuntimeWarning, match="row 0"):
-        assert fleet.auc([[0, 1], [9, 0]], [[1, 0], [0, 9]]) == 1
-    with pytest.warns(RuntimeWarning, match="element 0"):
-        assert fleet.acc([1, 9], [4, 9]) == 0.25
     with pytest.warns(RuntimeWarning, match="total_ins_num is 0"):
         assert math.isnan(fleet.rmse(0, 0))
+
+
+def test_no_part_of_an_argument_is_passed_over():
+    with pytest.raises(fm.InputError, match=r"stat_pos\.sum\(0\)"):
+        fleet.auc([[0, 1], [9, 0]], [[1, 0], [0, 9]])
+    for ratio in (fleet.mae, fleet.mse, fleet.rmse, fleet.acc):
+        for arguments in (([1, 3], 2), (3, [5, 5])):
+            with pytest.raises(fm.InputError, match="takes one number"):
+                ratio(*arguments)
 
 
 def test_a_util_of_the_users_own_does_the_reducing():
@@ -128,7 +133,11 @@ def test_a_util_of_the_users_own_does_the_reducing():
 
 def test_all_gather(rank, size):
     assert fleet.util.all_gather(rank) == list(range(size))
-    assert [each.tolist() for each in fleet.util.all_gather([0.5] * rank)] == [[0.5] * r for r in range(size)]
+    gathered = fleet.util.all_gather([0.5] * rank, ragged=True)
+    assert [each.tolist() for each in gathered] == [[0.5] * r for r in range(size)]
+    if size > 1:
+        with pytest.raises(fm.MismatchError, match="ragged=True"):
+            fleet.util.all_gather([0.5] * rank)
     with pytest.raises(fm.InputError, match="no servers"):
         fleet.util.barrier("server")
 

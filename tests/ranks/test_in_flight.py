@@ -132,7 +132,7 @@ def test_disagreement_comes_through_the_future_and_loses_no_row(rank, size, last
         fleet.compute(metric) if last else fleet.compute_async(metric).result()
     figures = fleet.compute_async(metric).result()
     assert (figures["mean"], figures["count"]) == (2, 3 * size)
-    assert not (common_directory / "run").exists()
+    assert fm.history(common_directory / "run") == []
 
 
 @pytest.mark.parametrize(
@@ -173,17 +173,14 @@ def test_a_callback_may_not_make_a_collective_call(rank, size, last, common_dire
     assert refusals == [1, 1] * (rank == 0)
 
 
-def test_two_threads_calls_cannot_pair_wrongly(last, size):
-    def call_from(name):
-        futures = []
-        thread = threading.Thread(target=lambda: futures.append(fleet.compute_async(mean_of(1))), name=name)
-        thread.start()
-        thread.join()
-        return futures[0]
-
-    assert call_from("train").result()["count"] == size
-    for future in [call_from(name) for name in sorted(("train", "test"), reverse=last)]:
-        assert isinstance(future.exception(), fm.MismatchError)
+def test_threads_may_be_named_after_their_rank(rank, size):
+    futures = []
+    thread = threading.Thread(
+        target=lambda: futures.append(fleet.compute_async(mean_of(1))), name=f"logger-{rank}"
+    )
+    thread.start()
+    thread.join()
+    assert futures[0].result()["count"] == size
 
 
 @pytest.mark.parametrize("reset", [False, True])

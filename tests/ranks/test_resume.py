@@ -74,3 +74,29 @@ def test_ranks_that_disagree_all_raise_and_the_next_call_works(common_directory,
     with pytest.raises(fm.StatFileError, match="no whole checkpoint of step 7"):
         fleet.resume(fm.Mean(), common_directory, step=7)
     assert fleet.resume(fm.Mean(), common_directory) == 2
+
+
+def test_a_dump_that_one_rank_missed_is_refused(common_directory, last):
+    metric = fm.Mean()
+    for turn in range(2):
+        metric.reset()
+        metric.update([turn])
+        if not (last and turn):
+            fleet.dump(metric, common_directory, overwrite=True)
+    fleet.barrier_worker()
+    with pytest.raises(fm.StatFileError, match=r"mixes dumps.*Every rank must dump each time"):
+        fm.aggregate(common_directory)
+
+
+def test_an_error_of_the_system_on_one_rank_sends_none_back(common_directory, rank, last, monkeypatch):
+    path = saved_twice(common_directory, rank)
+
+    def refusing(file, *arguments, real=open):
+        if last and file == path:
+            raise PermissionError(13, "Permission denied")
+        return real(file, *arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(fm.StatFileError, match="Permission denied"):
+        patch.setattr("builtins.open", refusing)
+        fleet.resume(fm.Mean(), common_directory)
+    assert fleet.resume(fm.Mean(), common_directory) == 2

@@ -8,8 +8,10 @@ import fleetmetrics as fm
 from fleetmetrics import fleet
 from fleetmetrics._transport import world
 
+from ..calls import python_calls
 from ..cases import CASES, assert_same, assert_same_state, every_case, grouped_by_sklearn, whole_scope
 from ..test_figures import GROUPS
+from .conftest import UNDER_TORCH
 
 
 @every_case
@@ -71,13 +73,31 @@ def collectives(x):
 
 
 @pytest.mark.parametrize(
-    ("name", "most"), [("ctr", 3), ("mean", 3), ("sliced", 9), ("exact", 8), ("grouped", 6)]
+    ("name", "most"), [("ctr", 2), ("mean", 3), ("sliced", 7), ("exact", 7), ("grouped", 5)]
 )
 def test_the_collectives_do_not_grow_with_the_metrics(last, name, most):
     case = CASES[name]
     rows = case.rows(0, 10)
     many = fm.Scope({str(index): case.fed(rows) for index in range(200 if name != "sliced" else 10)})
     assert collectives(many) == collectives(case.fed(rows)) == most
+
+
+def test_known_keys_are_not_exchanged_again(last, rank):
+    metric = fm.Sliced(fm.CTR())
+    metric.update([0.25, 0.5], [0, 1], by=[rank, 99])
+    assert collectives(metric) > 5 >= collectives(metric)
+
+
+@pytest.mark.skipif(UNDER_TORCH, reason="torch's collectives make calls of their own")
+@pytest.mark.parametrize("only", [None, "*/auc"])
+def test_a_compute_of_20_metrics_makes_few_calls_of_python(last, rank, only):
+    rng, scope = np.random.default_rng(rank), fm.Scope()
+    for index in range(5):
+        scope.update({f"auc{index}": fm.AUC(num_thresholds=4095), f"acc{index}": fm.Accuracy()})
+        scope.update({f"mse{index}": fm.Regression(), f"mean{index}": fm.Mean()})
+    scope.observe(rng.random(100), rng.integers(0, 2, 100), value=rng.random(100))
+    fleet.compute(scope, only=only)  # The first call compiles the query.
+    assert 50 < python_calls(lambda: fleet.compute(scope, only=only)) <= 250
 
 
 def test_the_collectives_do_not_grow_with_the_keys(last, rank):

@@ -16,7 +16,7 @@ import pytest
 import fleetmetrics as fm
 from fleetmetrics._runs import format as runfile
 from fleetmetrics._runs.reader import Reader
-from fleetmetrics._runs.writer import Writer
+from fleetmetrics._runs.writer import RunWriter
 
 from ..cases import ROOT
 from ..launching import run
@@ -42,6 +42,23 @@ def test_the_first_version_still_opens():
     assert fm.history(FIXTURE) == json.loads((FIXTURE / "history.json").read_text())
 
 
+def test_the_first_version_opens_with_settings_and_holders():
+    """Two ranks recorded steps 1 to 3 and were killed. An evaluator recorded step 2. A restart redid 3, and failed."""
+    timeline = Reader(folder := FIXTURE.with_name("run-1-held")).read()
+    assert timeless(fm.history(folder, only="*/mean")) == [
+        {"step": 1, "loss/mean": 1.5},
+        {"step": 2, "loss/mean": 2.5, "val/mean": 7},
+        {"step": 3, "loss/mean": 30},
+    ]
+    assert (timeline.config, timeline.resets.tolist()) == ({"lr": 0.1, "seed": 2}, [1, 1, 0, 0])
+    assert [each.ending and each.ending.error for each in timeline.segments] == [
+        None,
+        None,
+        "exited with status 3",
+    ]
+    assert ("val", "mean") in timeline.segments[1].hold.kinds
+
+
 def test_the_manual_is_enough_to_read_a_file(tmp_path):
     writer = write(tmp_path, {7: {("land", "de", "auc"): 0.75, "n": 3}}, rows=[1, 2], lateness=[0, 0.5])
     writer.end()
@@ -58,12 +75,12 @@ def test_the_manual_is_enough_to_read_a_file(tmp_path):
         "first": 0,
         "figures": [["land/de/auc", "land", "de", "auc", "float"], ["n", "", None, "n", "int"]],
     }
-    step, _, *rest = struct.unpack("<qdII II dq dd dd", frames[1][1])
-    assert (step, *rest) == (7, 1, 2, 0, 2, 0.75, 3, 1, 2, 0, 0.5)
+    step, _, *rest = struct.unpack("<qdII II dq dd dd Q", frames[1][1])
+    assert (step, *rest) == (7, 1, 2, 0, 2, 0.75, 3, 1, 2, 0, 0.5, 0)
 
 
 def test_a_file_cut_anywhere_gives_its_whole_entries(tmp_path):
-    writer, ends = Writer(tmp_path / "whole"), []
+    writer, ends = RunWriter(tmp_path / "whole"), []
     for step in range(3):
         writer.append(entry(step, {f"m{step}": step, "x": 0.5}))
         ends.append(only_file(writer.folder).stat().st_size)
@@ -112,17 +129,23 @@ def test_frames_of_a_later_release_are_passed_over(tmp_path):
     assert (len(timeline), timeline.problems) == (1, [])
 
 
-def test_a_restart_supersedes_from_its_first_step_on(tmp_path):
+def test_a_restart_supersedes_what_it_records_again_from_its_first_step_on(tmp_path):
     write(tmp_path, {step: {"x": 1, "gone": 1} for step in range(6)})
     write(tmp_path, {3: {"x": 2}, 4: {"x": 2}})
     assert timeless(fm.history(tmp_path)) == [
         *({"step": step, "x": 1, "gone": 1} for step in range(3)),
-        *({"step": step, "x": 2} for step in (3, 4)),
+        *({"step": step, "x": 2, "gone": 1} for step in (3, 4)),
+        {"step": 5, "gone": 1},
     ]
+    timeline = Reader(tmp_path).read()
+    assert timeline.steps[timeline.holding(("", "x"))].tolist() == [0, 1, 2, 3, 4]
+    np.testing.assert_array_equal(
+        timeline.values(["x", "gone"], np.array([len(timeline) - 1])), [[math.nan], [1]]
+    )
 
 
 def test_calls_at_one_step_join_and_other_scopes_keep_their_own_count(tmp_path):
-    writer = Writer(tmp_path)
+    writer = RunWriter(tmp_path)
     for step, figures in (
         (100, {"loss": 1}),
         (1, {"auc": 2}),
@@ -143,7 +166,7 @@ def test_calls_at_one_step_join_and_other_scopes_keep_their_own_count(tmp_path):
 def test_any_restarts_agree_with_replaying_them_by_hand(tmp_path, seed):
     rng, expected, follower, serial = random.Random(seed), {}, Reader(tmp_path), 0
     for _ in range(4):
-        writer, step = Writer(tmp_path), None
+        writer, step = RunWriter(tmp_path), None
         for _ in range(8):
             last, step = (
                 step,
@@ -201,8 +224,8 @@ writer.append(entry(2, {"x": 2, "new": 2}))
 def test_a_thousand_reads_during_writes_all_succeed_and_a_kill_loses_nothing(tmp_path):
     code = """
 import itertools, os, sys, pathlib
-from tests.runs.writing import Writer, entry
-writer = Writer(pathlib.Path(sys.argv[1]))
+from tests.runs.writing import RunWriter, entry
+writer = RunWriter(pathlib.Path(sys.argv[1]))
 for step in itertools.count():
     if step % 20 == 0:
         print(step, flush=True)

@@ -6,11 +6,14 @@ import json
 import math
 import time
 
+import numpy as np
 import pytest
 
 import fleetmetrics as fm
 from fleetmetrics import fleet
+from fleetmetrics._runs.reader import Reader
 
+from ..cases import ROOT
 from ..files.conftest import cli  # noqa: F401
 from .writing import timeless, write
 
@@ -128,3 +131,17 @@ def test_checkpoints_are_a_history_too(tmp_path):
         {"step": 10, "de/mean": 9.5},
         {"step": 11, "de/mean": 10},
     ]
+
+
+def test_a_run_keeps_its_settings_and_which_entries_were_reset(tmp_path):
+    metric, settings = fm.Mean(), {"lr": np.float32(0.5), "data": tmp_path, "net": {"sizes": (1, math.inf)}}
+    fleet.record(metric, tmp_path, step=1, config=settings, reset=True)
+    settings["lr"] = 9
+    fleet.record(metric, tmp_path, step=2, config={"seed": 3}).result()
+    timeline = Reader(tmp_path).read()
+    assert timeline.config == {"lr": 0.5, "data": str(tmp_path), "net": {"sizes": [1, "inf"]}, "seed": 3}
+    assert timeline.resets.tolist() == [1, 0]
+    with pytest.raises(fm.InputError, match="config is a list"):
+        fleet.record(metric, tmp_path, step=3, config=["lr"]).result()
+    old = Reader(ROOT / "tests/fixtures/run-1").read()
+    assert (old.config, set(old.resets)) == ({}, {-1})

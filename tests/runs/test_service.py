@@ -1,18 +1,23 @@
 """The service's routes. The page itself is in test_live.py."""
 
+import csv
+import io
 import math
+import re
 import shutil
 import socket
 import subprocess
 import sys
 import urllib.error
+from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import fleetmetrics as fm
-from benchmarks.serving import fetch, fetch_json, server
-from fleetmetrics._runs.writer import Writer
+from benchmarks.serving import at, fetch, fetch_json, server
+from fleetmetrics._runs.writer import RunWriter
 from fleetmetrics._service.app import Settings, create_app
 
 from ..launching import run
@@ -22,8 +27,8 @@ from .writing import entry, write
 TOKEN = "0123456789abcdef"
 
 
-def client(*folders, **settings):
-    return create_app(folders, Settings(**settings)).test_client()
+def client(*folders, token=None, **settings):
+    return create_app(folders, Settings(token, **settings)).test_client()
 
 
 def states(web):
@@ -58,8 +63,9 @@ def test_each_run_shows_its_own_state(tmp_path):
     assert [gauge("step", run=name) for name in names] == [2, 2, 2, 2, None, None]
     assert web.get("/api/runs/waiting/history").json == []
     assert "damaged" in web.get("/api/runs/damaged/history").json["error"]
-    charts = web.get("/view/charts", query_string={"run": names}).json["charts"]
-    assert [line["run"] for line in charts[0]["lines"]] == names[:4]
+    lines = web.get("/view/charts", query_string={"run": names}).json["lines"]
+    assert [line["run"] for line in lines] == names[:4]
+    assert len(web.get("/view/runs").json["runs"]) == 7
     for name in names:
         assert [web.get(f"/view/{view}?run={name}").status_code for view in ("slices", "ranks")] == [200, 200]
     write(tmp_path / "waiting", steps)
@@ -69,7 +75,7 @@ def test_each_run_shows_its_own_state(tmp_path):
 
 def test_a_stall_is_judged_by_the_pace_of_the_run(tmp_path):
     for name, ages in {"slow": (2000, 1000), "fast": (1001, 1000), "new": (100,)}.items():
-        writer = Writer(tmp_path / name)
+        writer = RunWriter(tmp_path / name)
         for step, ago in enumerate(ages):
             writer.append(entry(step, {"x": 1}, ago))
     assert states(client(tmp_path)) == {"slow": "live", "fast": "stalled", "new": "live"}
@@ -117,15 +123,18 @@ def test_loopback_refuses_a_foreign_host_and_a_token_guards_every_route(tmp_path
         assert local.get("/api/runs", headers={"Host": host}).status_code == 200
     for host in ("example.test", "localhost.example.test", "127.0.0.1.example.test:8765", "a@localhost", ""):
         assert local.get("/api/runs", headers={"Host": host}).status_code == 403
-    guarded = client(tmp_path, on_loopback=False, token=TOKEN)
-    for path in ("/", "/metrics", "/api/runs", "/view/charts", "/static/page.js", "/plotly.js"):
+    guarded = client(tmp_path, token=TOKEN)
+    for path in ("/", "/metrics", "/api/runs", "/view/charts", "/api/runs/r/history", "/absent"):
         for header in ("", "Bearer", f"Bearer {TOKEN}x", "Bearer é", "Basic !", f"Digest username={TOKEN}"):
             assert guarded.get(path, headers={"Authorization": header}).status_code == 401
-        with guarded.get(
-            path, headers={"Authorization": f"Bearer {TOKEN}", "Host": "example.test"}
-        ) as answer:
-            assert answer.status_code == 200
-    assert guarded.get("/api/runs", auth=("anyone", TOKEN)).status_code == 200
+        assert guarded.get(path, query_string={"token": TOKEN[:-1]}).status_code == 401
+    for path in ("/", "/metrics", "/api/runs"):  # As through a proxy that keeps Host.
+        for proof in ({"auth": ("anyone", TOKEN)}, {"query_string": {"token": TOKEN}}):
+            with guarded.get(path, base_url="http://example.test", **proof) as answer:
+                assert answer.status_code == 200 and "Set-Cookie" not in answer.headers
+    assert guarded.get("/metrics", headers={"Authorization": f"Bearer {TOKEN}"}).status_code == 200
+    assert guarded.get("/").www_authenticate.type == "basic"
+    assert guarded.get("/?token=old").www_authenticate.type == "bearer"
 
 
 def test_gauges_hold_the_newest_figures_and_keep_keys_as_text(tmp_path):
@@ -176,27 +185,94 @@ def test_charts_keep_spikes_carry_bands_and_follow_the_run(tmp_path):
     writer, web = write(tmp_path / "r", dict(enumerate(figures))), client(tmp_path / "r")
 
     def line(query=""):
-        return web.get(f"/view/charts?run=r&filter=AUC{query}").json["charts"][0]["lines"][0]
+        return web.get(f"/view/charts?run=r&filter=AUC{query}").json["lines"][0]
 
-    assert [chart["name"] for chart in web.get("/view/charts?run=r").json["charts"]] == ["m/auc", "m/count"]
+    assert web.get("/view/charts?run=r").json["names"] == ["m/auc", "m/count"]
     whole = line()
-    assert len(whole["steps"]) < 500 and {0, 777, 1234, 1999} <= set(whole["steps"])
-    assert whole["values"] == [values[step] for step in whole["steps"]]
-    assert whole["high"] == [value + 1 for value in whole["values"]]
-    assert line("&from=776&to=778")["values"] == [0.5, 0.9, 0.5]
+    assert len(whole["step"]) < 500 and {0, 777, 1234, 1999} <= set(whole["step"])
+    assert whole["y"] == [values[step] for step in whole["step"]]
+    assert whole["high"] == [value + 1 for value in whole["y"]]
+    assert line("&from=776&to=778")["y"] == [0.5, 0.9, 0.5]
     writer.append(entry(2000, {"m/auc": math.inf}))
-    assert line("&from=1999")["values"] == [0.5, None]
+    assert line("&from=1999")["y"] == [0.5, None]
     write(tmp_path / "r", {2: {"m/auc": 0.75}})
-    assert line()["values"] == [0.5, 0.5, 0.75]
+    assert line()["y"] == [0.5, 0.5, 0.75]
 
 
-def test_slices_that_got_worst_come_first(tmp_path):
+def test_smoothing_time_and_the_csv_agree_with_the_history(tmp_path):
+    writer, name = RunWriter(tmp_path / "=run"), "m/=1,é/auc"
+    for step, value in enumerate([1e300, 2.0, 4.0, math.nan, 9.0, 1.0]):
+        writer.append(entry(10 * step, {("m", "=1,é", "auc"): value}, ago=100 - 7 * step))
+    web, history = client(tmp_path), fm.history(tmp_path / "=run")
+    query = {"run": "=run", "name": name, "smooth": 2, "x": "time", "from": 10}
+    (line,) = web.get("/view/chart", query_string=query).json
+    assert (line["step"], line["y"]) == ([20, 30, 40, 50], [3, None, 9, 5])
+    assert line["x"] == [row["time"] - history[0]["time"] for row in history[2:]]
+    rows = list(csv.DictReader(io.StringIO(web.get("/view/chart.csv", query_string=query).text)))
+    assert [(row["value"], row["smoothed"]) for row in rows] == [
+        ("4.0", "3.0"),
+        ("", ""),
+        ("9.0", "9.0"),
+        ("1.0", "5.0"),
+    ]
+    assert [float(row["time"]) for row in rows] == [row["time"] for row in history[2:]]
+    assert {(row["run"], row["figure"]) for row in rows} == {("'=run", name)}
+
+
+def test_the_filter_finds_a_figure_by_its_name(tmp_path):
+    overall = ["click/auc", "click/auc_error_bound", "click/auc_stderr", "click/pr_auc", "land/auc"]
+    slices = [("land", key, "auc") for key in ("br", "de", "new york")]
+    write(tmp_path / "r", {1: dict.fromkeys(overall + slices, 0.5)})
+    web = client(tmp_path)
+    for text, names in {
+        "click/auc": ["click/auc"],
+        "land/br/auc": ["land/br/auc"],
+        "land/new york/auc": ["land/new york/auc"],
+        "land/auc, land/de/auc": ["land/auc", "land/de/auc"],
+        "*/auc": ["click/auc", "land/auc"],
+        "land/*/auc": ["land/br/auc", "land/de/auc", "land/new york/auc"],
+        "PR_ br": ["click/pr_auc", "land/br/auc"],
+        "nothing": [],
+    }.items():
+        assert web.get("/view/charts", query_string={"run": "r", "filter": text}).json["names"] == names
+
+
+def test_nested_runs_keep_their_names_and_show_settings_and_best_values(tmp_path):
+    curves = {
+        "auc": [0.5, 0.75, 0.625],
+        "loss/mean": [3, 1, 2],
+        "copc": [0.5, 1.25, 2],
+        "x": [1, 2, math.nan],
+    }
+    writer = RunWriter(tmp_path / "exp1/seed0")
+    writer.config = {"lr": 0.5, "adam": {"beta": 0.9}}
+    for step in range(3):
+        writer.append(entry(10 * step, {name: values[step] for name, values in curves.items()}))
+    web = client(tmp_path)
+    assert [(run["name"], run["config"]) for run in web.get("/api/runs").json] == [
+        ("exp1/seed0", writer.config)
+    ]
+    for folder in ("exp2/seed0", "exp1/seed0/eval", "a/b/c/d"):
+        write(tmp_path / folder, {1: {"y": 1}})
+    assert list(states(web)) == ["a/b/c/d", "exp1/seed0", "exp1/seed0/eval", "exp2/seed0"]
+    assert web.get("/api/runs/exp2/seed0/history").json == fm.history(tmp_path / "exp2/seed0")
+    runs = web.get("/view/runs", query_string={"column": list(curves)}).json["runs"]
+    assert runs[0]["figures"] == {}
+    assert {name: tuple(each.values()) for name, each in runs[1]["figures"].items()} == {
+        "auc": (0.625, 0.75, 10),
+        "loss/mean": (2, 1, 10),
+        "copc": (2, 1.25, 10),
+        "x": (None, None, None),
+    }
+
+
+def test_the_worst_slices_come_first(tmp_path):
     trends = {"10": [0.5, 0.75, 1], "9": [1, 1, 0.25], "late": [None, 0.75, 0.5], "gone": [0.5, None, None]}
     steps = {
         step: {
             ("land", key, name): len(key) if name == "count" else trend[step]
             for key, trend in trends.items()
-            for name in ("count", "auc", "logloss", "bucket_error")
+            for name in ("count", "auc", "logloss", "copc")
             if trend[step] is not None
         }
         for step in range(3)
@@ -207,15 +283,12 @@ def test_slices_that_got_worst_come_first(tmp_path):
     def column(name, query=""):
         return [row[name] for row in web.get(f"/view/slices?run=r&{query}").json["rows"]]
 
-    assert column("slice") == ["9", "late", "10", "gone"]
-    assert column("change") == [-0.75, -0.25, 0.5, None]
-    assert column("from_best") == [-0.75, -0.25, 0, None]
+    assert column("slice") == column("slice", "figure=land/copc") == ["9", "late", "10", "gone"]
     assert column("trend") == [trends[key] for key in column("slice")]
-    for lower_is_better in ("logloss", "bucket_error"):
-        assert column("slice", f"figure=land/{lower_is_better}") == ["10", "late", "9", "gone"]
+    assert column("slice", "figure=land/logloss") == ["10", "late", "9", "gone"]
     assert column("slice", "sort=slice&most=2") == ["9", "10"]
     assert column("rows", "sort=-rows") == [4, 2, 1, None]
-    assert column("change", "filter=10&from=1") == [0.25]
+    assert column("value", "filter=10&to=1") == [0.75]
     assert column("slice", "filter=nothing") == []
 
 
@@ -232,24 +305,56 @@ def test_the_late_rank_is_named_among_many(tmp_path):
     assert web.get("/view/ranks?run=even").json["culprit"] is None
 
 
-def test_the_command_serves_on_loopback_and_says_why_it_cannot(tmp_path):
+def test_the_command_is_private_by_default_and_says_why_it_cannot_listen(tmp_path):
     with server(tmp_path / "new") as (_, address):
-        assert address.startswith("http://127.0.0.1:")
-        assert fetch_json(address + "api/runs")[0]["state"] == "waiting"
-        with pytest.raises(urllib.error.HTTPError, match="404") as refusal:
-            fetch(address + "api/runs/other/history")
-        refusal.value.close()
-        port = address.rstrip("/").rpartition(":")[2]
+        assert re.fullmatch(r"http://127.0.0.1:\d+/\?token=[0-9a-f]{32}", address)
+        assert "<title>" in fetch(address)
+        assert fetch_json(at(address, "api/runs"))[0]["state"] == "waiting"
+        for status, route in {
+            "404": at(address, "api/runs/other/history"),
+            "401": address.partition("?")[0] + "api/runs",
+        }.items():
+            with pytest.raises(urllib.error.HTTPError, match=status) as refusal:
+                fetch(route)
+            refusal.value.close()
+        port = urlsplit(address).port
         taken = run([sys.executable, "-m", "fleetmetrics", "serve", tmp_path, "--port", port])
         assert taken.status == 1 and "Choose another --host or --port" in taken.err
 
 
-@pytest.mark.parametrize("token", ["", "short"])
-def test_another_address_needs_a_token(tmp_path, monkeypatch, capsys, token):
+@pytest.fixture
+def serve(tmp_path, monkeypatch, capsys):
+    """Runs the command with no socket. Gives what it printed, and a client if it went on to serve."""
     from fleetmetrics._cli.main import main
 
-    monkeypatch.setenv("FLEETMETRICS_TOKEN", token)
-    monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("It went on to listen."))
-    monkeypatch.setattr("warnings.showwarning", None)  # main replaces it.
-    assert main(["serve", str(tmp_path), "--host", "0.0.0.0"]) == 1
-    assert "FLEETMETRICS_TOKEN" in capsys.readouterr().err
+    def start(token, *flags):
+        clients, listener = [], SimpleNamespace(getsockname=lambda: ("", 8765))
+        monkeypatch.setenv("FLEETMETRICS_TOKEN", token)
+        monkeypatch.setattr(socket, "create_server", lambda *_, **__: listener)
+        monkeypatch.setattr("waitress.serve", lambda app, **_: clients.append(app.test_client()))
+        monkeypatch.setattr("warnings.showwarning", None)  # main replaces it.
+        assert main(["serve", str(tmp_path), *flags]) == 1 - len(clients)
+        return "".join(capsys.readouterr()), *clients
+
+    return start
+
+
+def test_a_token_is_made_given_or_waived(serve):
+    made = set()
+    for flags in ([], ["--host", "0.0.0.0"]):
+        said, web = serve("", *flags)
+        made.add(token := re.findall(r"http://127.0.0.1:8765/\?token=(\w+)", said)[0])
+        assert [web.get(f"/metrics{query}").status_code for query in ("", f"?token={token}")] == [401, 200]
+    assert len(made) == 2
+    said, web = serve(TOKEN)
+    assert TOKEN not in said and web.get("/metrics").status_code == 401
+    assert web.get("/metrics", auth=("", TOKEN), base_url="http://proxy.example.test").status_code == 200
+    said, web = serve("", "--no-token")
+    assert "every user" in said and web.get("/metrics").status_code == 200
+
+
+def test_another_address_needs_a_long_token(serve):
+    (said,) = serve("short", "--host", "0.0.0.0")
+    assert "FLEETMETRICS_TOKEN needs 16" in said
+    (said,) = serve(TOKEN, "--host", "0.0.0.0", "--no-token")
+    assert "only on loopback" in said

@@ -2,8 +2,8 @@
 
 import time
 
-from fleetmetrics._runs.format import Entry, Figure
-from fleetmetrics._runs.writer import Writer
+from fleetmetrics._runs.format import FigureName, RunEntry
+from fleetmetrics._runs.writer import RunWriter
 
 
 def figure(name):
@@ -11,18 +11,18 @@ def figure(name):
     metric, key, last = (
         name if isinstance(name, tuple) else (name.rpartition("/")[0], None, name.rpartition("/")[2])
     )
-    return Figure(
+    return FigureName(
         "/".join(part for part in (metric or None, key, last) if part is not None), metric, key, last
     )
 
 
 def entry(step, figures, ago=0.0, **ranks):
-    return Entry(step, time.time() - ago, list(map(figure, figures)), list(figures.values()), **ranks)
+    return RunEntry(step, time.time() - ago, list(map(figure, figures)), list(figures.values()), **ranks)
 
 
 def write(folder, steps, **options):
     """Gives the writer, having written `{step: figures}` as one job would."""
-    writer = Writer(folder)
+    writer = RunWriter(folder)
     for step, figures in steps.items():
         writer.append(entry(step, figures, **options))
     return writer

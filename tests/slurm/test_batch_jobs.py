@@ -76,8 +76,14 @@ def uninterrupted(tmp_path_factory):
 def submit(directory, ranks):
     (script,) = (block for block in blocks(CHECKPOINTS, "text") if "#SBATCH" in block)
     slower = f"--checkpoints ckpt --steps {STEPS} --every {STEPS} --step-seconds 0.008"
+    # Rank 0 is slow to end, so that after a stop srun -K ends it with SIGTERM and gives 143.
+    (directory / "slow.sh").write_text(
+        'trap "" TERM; python "$@"; status=$?; trap - TERM; sleep $((SLURM_PROCID ? 0 : 2)); exit $status'
+    )
     (directory / "job.sh").write_text(
-        script.replace("--checkpoints ckpt", slower).replace("scripts/", f"{ROOT}/scripts/")
+        script.replace("python", "bash slow.sh")
+        .replace("--checkpoints ckpt", slower)
+        .replace("scripts/", f"{ROOT}/scripts/")
     )
     command = ["sbatch", "--parsable", "-n", ranks, "-o", "log", "job.sh"]
     return run(command, directory, LIBRARIES["pmix"]).ok().out.strip()

@@ -1,6 +1,6 @@
-// Builds elements and words. Users' text only ever becomes a text node.
+// Builds elements. Users' text only ever becomes a text node.
 
-export const byId = (id) => document.getElementById(id);
+export const find = (selector) => document.querySelector(selector);
 
 export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -8,40 +8,45 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+export function shape(tag, attributes = {}, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
+}
+
+// A name as it was typed. Right-to-left text in it does not reorder the words around it.
+export const typed = (text) => element("bdi", { className: "name", title: text }, text === "" ? '""' : text);
+
+export function swatch(colour) {
+  const made = element("i", { className: "swatch" });
+  made.style.background = colour ?? "none";
+  return made;
+}
+
 // Reuses each key's element, so that a refresh takes neither the focus nor a click away.
-export function keepChildren(parent, keys, create, remove = () => {}) {
-  const known = new Map([...parent.children].map((child) => [child.key, child]));
+export function keepChildren(parent, keys, create) {
+  const [known, wanted] = [new Map([...parent.children].map((child) => [child.key, child])), new Set(keys)];
   const children = keys.map((key) => known.get(key) ?? Object.assign(create(key), { key }));
-  for (const child of known.values()) {
-    if (!children.includes(child)) {
-      remove(child);
-      child.remove();
-    }
-  }
+  for (const [key, child] of known) if (!wanted.has(key)) child.remove();
   children.forEach((child, place) => {
     if (parent.children[place] !== child) parent.insertBefore(child, parent.children[place] ?? null);
   });
   return children;
 }
 
-export function setOptions(select, names, chosen) {
-  keepChildren(select, names, (name) => element("option", { value: name }, name));
+// Leaves the children alone if they already look like these, for the same reason.
+export function setChildren(parent, ...children) {
+  const draft = element("div", {}, ...children);
+  if (draft.innerHTML !== parent.innerHTML) parent.replaceChildren(...draft.childNodes);
+}
+
+export function setOptions(select, names, chosen, prompt = "") {
+  keepChildren(select, names, (name) => element("option", { value: name }, name || prompt));
   if (select.value !== chosen) select.value = chosen;
 }
 
 export function showMore(button, shown, total, things) {
   button.hidden = shown >= total;
-  button.textContent = `${number(shown)} of ${number(total)} ${things}. Show more`;
-}
-
-export function number(value, digits = 4) {
-  if (value === null || value === undefined) return "–";
-  const size = Math.abs(value);
-  if (size >= 1e15 || (size > 0 && size < 1e-4)) return value.toExponential(digits - 2);
-  return Number.isInteger(value) || size >= 10 ** digits ? Math.round(value).toLocaleString("en") : value.toPrecision(digits);
-}
-
-export function duration(seconds) {
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
-  return `${Math.floor(seconds / size)}\u00a0${unit}`;
+  button.textContent = `${shown.toLocaleString("en")} of ${total.toLocaleString("en")} ${things}. Show more`;
 }

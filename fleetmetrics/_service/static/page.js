@@ -1,38 +1,46 @@
-// Asks for the list of runs twice a second, and redraws when a chosen run or the view has changed.
+// Asks for the runs twice a second, and redraws the charts when a run that they show, or the view, has changed.
 
-import { isDragging, showCharts } from "./charts.js";
-import { byId, setOptions } from "./dom.js";
+import { showAttention } from "./attention.js";
+import { find, setOptions } from "./dom.js";
+import { showCharts, showLarge } from "./figures.js";
 import { showRanks } from "./ranks.js";
-import { chosenRuns, showRuns } from "./runs.js";
+import { showRuns } from "./runs.js";
 import { showSlices } from "./slices.js";
-import { get, setView, view } from "./view.js";
+import { runTicks } from "./ticks.js";
+import { addressOf, get, setView, view } from "./view.js";
 
 const PAUSE_MS = 500;
-const dark = matchMedia("(prefers-color-scheme: dark)");
 let drawn = null;
-let focus = null;
 
-async function showDetails(runs) {
-  const names = runs.filter((run) => run.entries).map((run) => run.name);
-  const newest = runs.toSorted((a, b) => (b.time ?? 0) - (a.time ?? 0))[0];
-  focus = [view.get("focus"), focus, newest?.name].find((name) => names.includes(name));
-  byId("details").hidden = focus === undefined;
-  byId("focus").hidden = names.length < 2;
-  setOptions(byId("focus"), names, focus);
-  if (focus !== undefined) await Promise.all([showSlices(focus), showRanks(focus)]);
+// The run whose slices and ranks are shown: at first the newest that needs attention, or else the newest.
+function focusAmong(runs) {
+  const recorded = runs.filter((run) => run.entries);
+  const urgency = (run) => 2 * (run.state === "live") + (run.findings > 0);
+  const focus = recorded.find((run) => run.name === view.get("focus")) ?? recorded.toSorted((a, b) => urgency(b) - urgency(a) || b.time - a.time)[0];
+  if (focus && !view.has("focus")) setView({ focus: focus.name });
+  find("#slices").hidden = find("#ranks").hidden = !focus;
+  find("#focus").hidden = recorded.length < 2;
+  setOptions(find("#focus"), recorded.map((run) => run.name), focus?.name);
+  return focus;
 }
 
 async function refresh() {
-  const all = await get("api/runs");
-  showRuns(all);
-  const runs = chosenRuns();
-  const state = JSON.stringify([`${view}`, dark.matches, innerWidth, all.length, runs.map((run) => [run.name, run.entries, run.time])]);
-  if (state === drawn || isDragging()) return;
-  await Promise.all([showCharts(runs), showDetails(runs)]);
+  const answer = await get("view/runs", { column: view.getAll("column") });
+  const { runs } = answer;
+  showAttention(runs);
+  showRuns(answer);
+  if (document.hidden && drawn) return; // A tab that is out of sight keeps only its title up to date.
+  const [focus, ticked] = [focusAmong(runs), runTicks.all()];
+  const charted = runs.filter((run) => ticked.includes(run.name));
+  const shown = [...charted, focus, runs.find((run) => run.name === view.get("of"))];
+  const state = JSON.stringify([`${view}`, innerWidth, shown.map((run) => [run?.name, run?.entries, run?.time])]);
+  if (state === drawn) return;
+  await Promise.all([showLarge(runs), showCharts(charted), ...(focus ? [showSlices(focus), showRanks(focus)] : [])]);
   drawn = state;
 }
 
-byId("focus").addEventListener("change", ({ target }) => setView({ focus: target.value }));
+find("#focus").onchange = ({ target }) => setView({ focus: target.value });
+for (const link of document.querySelectorAll("nav a")) link.href = addressOf(link.getAttribute("href"));
 
 let wake = () => {};
 addEventListener("view", () => wake());
@@ -41,11 +49,10 @@ document.addEventListener("visibilitychange", () => wake());
 for (;;) {
   const woken = new Promise((resolve) => (wake = resolve));
   try {
-    // A tab that is out of sight keeps only its title up to date.
-    await (document.hidden && drawn ? get("api/runs").then(showRuns) : refresh());
-    byId("trouble").hidden = true;
+    await refresh();
+    find("#trouble").hidden = true;
   } catch (error) {
-    Object.assign(byId("trouble"), { hidden: false, textContent: `This page is out of date: the server is not answering (${error.message}).` });
+    Object.assign(find("#trouble"), { hidden: false, textContent: `This page is out of date. ${error.message}` });
   }
   await Promise.race([woken, new Promise((resolve) => setTimeout(resolve, document.hidden ? 10 * PAUSE_MS : PAUSE_MS))]);
 }

@@ -1,4 +1,4 @@
-// What the page shows. It lives in the address, so that a link or a reload gives the same view.
+// What the page shows. All of it lives in the address, so that a link or a reload gives the same view.
 
 export const view = new URLSearchParams(location.search);
 
@@ -11,20 +11,31 @@ export function setView(changes) {
   dispatchEvent(new Event("view"));
 }
 
-export function bindSearch(input, name) {
-  input.value = view.get(name) ?? "";
-  input.addEventListener("input", () => setView({ [name]: input.value || null }));
+// Ties a box, a list or a search field to a part of the view. `stale` names what a change undoes.
+export function bind(input, name, stale = {}) {
+  const isBox = input.type === "checkbox";
+  Object.assign(input, isBox ? { checked: view.has(name) } : { value: view.get(name) ?? "" });
+  input.addEventListener(input.type === "search" ? "input" : "change", () => {
+    setView({ [name]: (isBox ? input.checked && "1" : input.value) || null, ...stale });
+  });
 }
 
-export const zoom = () => ({ from: view.get("from"), to: view.get("to") });
+export const axis = () => Object.fromEntries(["x", "from", "to", "smooth"].map((name) => [name, view.get(name)]));
 
-export async function get(path, query = {}) {
+export function addressOf(path, query = {}) {
   // From the origin, since fetch refuses an address that holds a password.
   const address = new URL(path, location.origin + location.pathname);
-  for (const [name, value] of Object.entries(query)) {
+  for (const [name, value] of Object.entries({ ...query, token: view.get("token") })) {
     for (const each of [value ?? []].flat()) address.searchParams.append(name, each);
   }
-  const response = await fetch(address, { cache: "no-store", signal: AbortSignal.timeout(60000) });
-  if (!response.ok) throw new Error(`it answered ${response.status}`);
+  return address;
+}
+
+export async function get(path, query) {
+  const response = await fetch(addressOf(path, query), { cache: "no-store", signal: AbortSignal.timeout(60000) }).catch(() => {
+    throw new Error("The server is not answering.");
+  });
+  if (response.status === 401) throw new Error("The server has another token now. Open the address that it printed.");
+  if (!response.ok) throw new Error((await response.json().catch(() => ({}))).error ?? `The server answered ${response.status}.`);
   return response.json();
 }

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, type names, signals and specs."""

@@ -1,0 +1,1 @@
+"""What the users of each task expect of a report, on one model or on two."""

@@ -1,1 +1,0 @@
-"""Stores: the numbers that metrics keep, each with a leading axis of slots. They know no metrics."""
