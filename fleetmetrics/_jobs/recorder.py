@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import time
 import weakref
 from collections import deque
 from contextlib import suppress
@@ -187,7 +188,7 @@ class Recorder:
             with link:  # The run has finished only if every rank gets here.
                 link.meet(plain_call("fleet.finish"))
         elif link.backlog is not None:
-            link.backlog.finish_while_moving()
+            link.backlog.finish_while_moving(time.monotonic())
         self._end(error or futures.unread_failure())
         self.sync()
         self._writer.release()

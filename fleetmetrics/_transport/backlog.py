@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -74,6 +75,7 @@ class Backlog:
         self._thread: threading.Thread | None = None
         self._is_in_callbacks = False
         self._stuck: _Queued | None = None
+        self._moved_at = 0.0
 
     @property
     def is_own_thread(self) -> bool:
@@ -132,14 +134,13 @@ class Backlog:
             with self._changed:
                 self._changed.wait_for(lambda: not self._calls)
 
-    def finish_while_moving(self) -> None:
-        """After a crash the others may never come, so stop at the first call that is stuck."""
+    def finish_while_moving(self, failed_at: float) -> None:
+        """After a failure the others may never come, so stop at the first call that is stuck."""
         with self._changed:
             while self._calls and self._calls[0] is not self._stuck and not self.is_own_thread:
                 self._stuck = self._calls[0]
-                self._changed.wait_for(
-                    lambda: not self._calls or self._calls[0] is not self._stuck, _SECONDS_AFTER_A_CRASH
-                )
+                left = max(failed_at, self._moved_at) + _SECONDS_AFTER_A_CRASH - time.monotonic()
+                self._changed.wait_for(lambda: not self._calls or self._calls[0] is not self._stuck, left)
 
     def is_stuck(self) -> bool:
         """Whether `finish_while_moving` has given up on the next call."""
@@ -178,16 +179,21 @@ class Backlog:
             del result, error
             with self._changed:
                 self._calls.popleft()
+                self._moved_at = time.monotonic()
                 self._changed.notify_all()
 
 
 def finish_all(has_crashed: bool) -> None:
+    now = time.monotonic()  # One moment for all, so that the waits for stuck calls overlap.
     for backlog in list(_backlogs):
-        (backlog.finish_while_moving if has_crashed else backlog.finish)()
+        if has_crashed:
+            backlog.finish_while_moving(now)
+        else:
+            backlog.finish()
 
 
 def seconds_waited_in_vain() -> float:
-    return _SECONDS_AFTER_A_CRASH * sum(backlog.is_stuck() for backlog in list(_backlogs))
+    return _SECONDS_AFTER_A_CRASH * any(backlog.is_stuck() for backlog in list(_backlogs))
 
 
 def _after_fork() -> None:

@@ -117,6 +117,23 @@ def test_a_crash_does_not_wait_for_the_calls_in_flight(mpirun):
 
 
 @pytest.mark.heavy
+def test_an_exit_waits_no_longer_for_calls_on_many_communicators(mpirun):
+    source = """
+        from mpi4py import MPI
+        comms = [MPI.COMM_WORLD.Dup() for _ in range(8)]
+        for comm in comms:
+            fleet.compute(metric, comm=comm)
+        if rank == 1:
+            time.sleep(60)
+        futures = [fleet.compute_async(metric, comm=comm) for comm in comms]
+        start_clock()
+        sys.exit(3)
+    """
+    outcome = mpirun(2, source, METRIC)
+    assert outcome.status != 0 and outcome.seconds_since_clock < 5
+
+
+@pytest.mark.heavy
 def test_a_stuck_rank_is_named_and_the_rows_come_back(mpirun):
     source = """
         fleet.init()
