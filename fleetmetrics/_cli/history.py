@@ -7,12 +7,10 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from .. import InputError
 from .._jobs import history
 from .._report import history as report
-from .._runs.format import SUFFIX
+from . import outputs
 from .messages import say
-from .outputs import require_page_extra, write_page
 
 EXAMPLES = """examples:
   fleetmetrics history runs/new
@@ -26,15 +24,11 @@ def add_flags(parser: ArgumentParser) -> None:
     add("--only", action="append", metavar="GLOB", help="give just these figures; may be repeated")
     add("--format", choices=["table", "json", "csv"], default="table", help="how to print (default: table)")
     add("--html", type=Path, metavar="PAGE.html", help="also write a page of charts (needs [report])")
+    parser.set_defaults(output=None)
 
 
 def run(args: Namespace) -> int:
-    if args.html:
-        require_page_extra()
-        if args.html.is_dir() or args.html.suffix in (".npz", SUFFIX):
-            raise InputError(
-                f"--html {args.html} names a folder or a data file. Choose a name that ends in .html."
-            )
+    outputs.check(args, [args.folder])
     timeline = history.read(args.folder)
     names = history.chosen_names(timeline, args.only)
     overall = [name for name in names if timeline.figures[name].slice is None]
@@ -45,7 +39,7 @@ def run(args: Namespace) -> int:
         from .._report.history_page import as_page
 
         page = as_page(timeline, shown, str(args.folder))
-        write_page(args, page)
+        outputs.write_page(args, page)
     if args.format == "json":
         sys.stdout.writelines(report.as_json(history.rows(timeline, names)))
     elif args.format == "csv":

@@ -25,6 +25,7 @@ from .._jobs.aggregate import Aggregate
 from .._report import text
 from .._report.document import Heading
 from .._report.overview import Overview, overview_of
+from .._runs.format import SUFFIX as RUN_SUFFIX
 from .._statfile.archive import write_atomically
 from .._transport.link import Link
 from . import requirements
@@ -69,11 +70,6 @@ def add_flags(parser: ArgumentParser, can_write_stat_file: bool = True) -> None:
     add("--title", metavar="TEXT", help="the page's title")
 
 
-def require_page_extra() -> None:
-    for package in ("matplotlib", "jinja2"):
-        require_extra("report", package, "--html")
-
-
 def _is_page(path: Path) -> bool:
     with open(path, "rb") as file:
         return file.read(15).lower() == b"<!doctype html>"
@@ -100,15 +96,16 @@ def _refuse_other_kind(flag: str, path: Path | None) -> None:
 def check(args: Namespace, inputs: list[Path]) -> None:
     """Before the work, which may be long."""
     if args.html:
-        require_page_extra()
+        for package in ("matplotlib", "jinja2"):
+            require_extra("report", package, "--html")
     for flag, path in (("--output", args.output), ("--html", args.html)):
         if path and os.path.realpath(path) in map(os.path.realpath, inputs):
             raise InputError(f"{flag} {path} is also an input. Choose another name.")
         if path and os.path.isdir(path):
             raise InputError(f"{flag} {path} is a directory. Give a file's name.")
         _refuse_other_kind(flag, path)
-    if args.html and (args.html == args.output or args.html.suffix == ".npz"):
-        raise InputError(f"--html {args.html} names a stat file. Choose a name that ends in .html.")
+    if args.html and (args.html == args.output or args.html.suffix in (".npz", RUN_SUFFIX)):
+        raise InputError(f"--html {args.html} names a data file. Choose a name that ends in .html.")
     if args.output and os.path.lexists(args.output) and not args.overwrite:
         raise StatFileError(f"{args.output} exists already. Choose another name, or pass --overwrite.")
 

@@ -190,4 +190,12 @@ def test_a_paddle_counter_that_may_have_stopped_is_refused(cli):
 def test_the_page_of_history_replaces_no_data(cli, job, tmp_path):
     (tmp_path / "a.csv").write_text("score,label\n")
     assert "would replace a.csv" in cli("history", job, "--html", "a.csv").refusal
-    assert (cli("history", job, "--html", "a.html").status, (tmp_path / "a.html").exists()) == (0, True)
+    assert "would replace a.csv" in cli("history", "not-read-yet", "--html", "a.csv").refusal
+    status = cli("history", job, "--only", "*auc", "--html", "a.html").status
+    assert (status, (tmp_path / "a.html").exists()) == (0, True)
+
+
+@pytest.mark.parametrize("command", ["aggregate", "history"])
+@pytest.mark.parametrize("name", ["new.npz", "new.fmrun"])
+def test_a_page_never_takes_the_name_of_a_data_file(cli, job, command, name):
+    assert "names a data file" in cli(command, job, "--html", name).refusal

@@ -119,7 +119,7 @@ def test_the_page_has_a_chart_for_each_figure_and_keeps_names_as_text(cli, awkwa
     assert cli("history", "run", "--html", "page.html").status == 0
     page = (tmp_path / "page.html").read_text()
     assert page.count("<svg") == 2 and "&lt;script&gt;" in page and "<script" not in page
-    assert "data file" in cli("history", "run", "--html", next((tmp_path / "run").iterdir())).refusal
+    assert "not a page" in cli("history", "run", "--html", next((tmp_path / "run").iterdir())).refusal
 
 
 def test_checkpoints_are_a_history_too(tmp_path):
