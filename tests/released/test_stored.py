@@ -17,7 +17,7 @@ from fleetmetrics import fleet
 from ..cases import ROOT, assert_same
 from ..fixtures.released import kinds
 
-FIRST, SECOND, THIRD = "80588c9", "7e26595", "8ec07dc"
+FIRST, SECOND, THIRD = "80588c9", "7e26595", "e848de3"
 NAMES = list(kinds.KINDS)
 #: The kinds are listed in the order of the releases that brought them.
 LAST_KINDS = {FIRST: "scope", SECOND: "scope-of-background", THIRD: "ranking-min-grade"}
