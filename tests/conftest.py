@@ -1,3 +1,4 @@
+import gc
 import sys
 from pathlib import Path
 
@@ -24,6 +25,10 @@ def pytest_collection_modifyitems(config, items):
         for kind in ("heavy", "browser"):
             if item.get_closest_marker(kind) and not config.getoption(f"--{kind}"):
                 item.add_marker(pytest.mark.skip(reason=f"needs --{kind}"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would walk thousands of tests, and all that they import.
 
 
 @pytest.fixture
