@@ -191,8 +191,14 @@ def test_the_page_of_history_replaces_no_data(cli, job, tmp_path):
     (tmp_path / "a.csv").write_text("score,label\n")
     assert "would replace a.csv" in cli("history", job, "--html", "a.csv").refusal
     assert "would replace a.csv" in cli("history", "not-read-yet", "--html", "a.csv").refusal
-    status = cli("history", job, "--only", "*auc", "--html", "a.html").status
+    status = cli("history", job, "--only", "auc/auc", "--html", "a.html").status
     assert (status, (tmp_path / "a.html").exists()) == (0, True)
+
+
+@pytest.mark.heavy
+def test_the_page_of_history_draws_every_kind_of_metric(cli, job, tmp_path):
+    assert cli("history", job, "--html", "a.html").status == 0
+    assert "<svg" in (tmp_path / "a.html").read_text()
 
 
 @pytest.mark.parametrize("command", ["aggregate", "history"])
