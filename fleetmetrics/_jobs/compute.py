@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from hashlib import blake2b
 from typing import Any, TypeVar
 
@@ -177,7 +178,7 @@ class Computation:
         except BaseException as error:
             self.give_back()
             if meets_again and error is not refused:
-                _leave_step(link, error)
+                _leave_step(link, self._name, error)
             raise
 
     def _meet_again(self, figures: Figures, link: Link) -> None:
@@ -198,11 +199,11 @@ class Computation:
             self._snapshot.keep()
 
 
-def _leave_step(link: Link, error: BaseException) -> None:
+def _leave_step(link: Link, call: str, error: BaseException) -> None:
     """A rank that is interrupted cannot know how far the others have come, so no later call may work."""
     if link.failure is None and not isinstance(error, FleetMetricsError):
-        with link:  # It fails, and tells the others, when any error but our own passes through.
-            raise error
+        with suppress(FleetMetricsError):  # It must not take the place of an exit.
+            link.end(f"rank {link.rank} raised {error!r} inside {call}")
 
 
 def compute(

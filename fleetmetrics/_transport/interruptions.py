@@ -73,5 +73,4 @@ class Interruptions:
         for noted, cause in self.noted:
             if link.failure is None and noted() == comm:
                 link.connect()  # Or the others could not be told.
-                with link:  # After the calls in flight, which were made in step.
-                    link.fail(f"rank {link.rank} {cause}, and so may be out of step")
+                link.end(f"rank {link.rank} {cause}, and so may be out of step")

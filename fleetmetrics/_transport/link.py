@@ -45,6 +45,10 @@ class Link(ABC):
         """Join the other ranks, unless that has been done."""
         return None
 
+    def end(self, failure: str) -> None:
+        """Between calls, fail for good and tell the other ranks, if there are any."""
+        return None
+
     def watch_end(self) -> None:
         """Called on every rank, it lets rank 0 hear at exit how the others end, for `ExitHooks.on_end`."""
         return None

@@ -117,9 +117,21 @@ class Peers(Link):
             self.failure, self.timed_out = failure, timed_out
             self._announce()
 
+    def end(self, failure: str) -> None:
+        if self._is_held_here():  # An interruption at the very start of __exit__ leaves it so.
+            self.fail(failure)
+            return
+        with self:  # After the calls in flight, which were made in step.
+            self.fail(failure)
+
+    def _is_held_here(self) -> bool:
+        return self.is_in_a_call and self._caller == get_ident()
+
     def __enter__(self) -> None:
         if self.backlog is not None:
             self.backlog.give_way()
+        if self.failure is not None:  # Before the lock, which an interrupted call may never give back.
+            self.require_alive()
         try:
             if not self._lock.acquire(False):
                 self._await_turn()
@@ -148,7 +160,7 @@ class Peers(Link):
 
     def require_alive(self) -> None:
         super().require_alive()
-        if self.is_in_a_call and self._caller == get_ident():
+        if self._is_held_here():
             # This raises. A call in flight would wait for this thread, and for ever if it left that call in __exit__.
             self.__enter__()
 

@@ -1,5 +1,7 @@
 """Faults of kinds that the campaign has found, tried at chosen points and not at random ones."""
 
+import pytest
+
 from ..cases import ROOT
 from ..launching import run_alone
 
@@ -57,6 +59,32 @@ def test_a_call_that_is_interrupted_at_its_lock_leaves_no_later_call_in_flight_w
     """
     value, error = mpirun(2, source).said(0)
     assert value == "0" and "in progress in the same thread" in error
+
+
+@pytest.mark.parametrize("reset", [False, True])
+def test_an_exit_as_a_call_lets_go_of_its_link_stays_an_exit_and_the_others_hear(mpirun, reset):
+    source = f"""
+        from concurrent.futures import ThreadPoolExecutor
+
+        def interrupt(frame, event, argument):
+            if (frame.f_code.co_name, event) == ("__exit__", "call") and frame.f_globals["__name__"].endswith("peers"):
+                sys.exit(3)
+
+        fleet.init(timeout=20)
+        try:
+            sys.setprofile(interrupt if rank == 0 else None)
+            attempt(lambda: fleet.compute(fm.Mean(), reset={reset})["count"])
+        except SystemExit as error:
+            say("exit", error.code)
+        attempt(lambda: fleet.sum(1))
+        ThreadPoolExecutor().submit(attempt, lambda: fleet.sum(1)).result()
+    """
+    outcome = mpirun(2, source).ok()
+    assert outcome.said(0)[0] == "exit 3"
+    for rank in (0, 1):
+        _, later, in_a_thread = outcome.said(rank)
+        for line in (later, in_a_thread):
+            assert line.startswith("RankError") and "rank 0 raised SystemExit(3) inside fleet.compute" in line
 
 
 def test_an_interruption_at_a_backlogs_or_a_futures_lock_leaves_no_later_call_in_flight_waiting(tmp_path):
